@@ -1,0 +1,45 @@
+cmake_minimum_required(VERSION 3.20...4.0)
+project(malocate LANGUAGES CXX)
+
+set(CMAKE_CXX_STANDARD 20)
+set(CMAKE_CXX_STANDARD_REQUIRED ON)
+set(CMAKE_CXX_EXTENSIONS OFF)
+set(CMAKE_CXX_SCAN_FOR_MODULES OFF)
+set(CMAKE_CXX_VISIBILITY_PRESET hidden)
+set(CMAKE_POSITION_INDEPENDENT_CODE ON)
+if(NOT CMAKE_BUILD_TYPE)
+  set(CMAKE_BUILD_TYPE Release)
+endif()
+
+if(CMAKE_SYSTEM_PROCESSOR MATCHES "^(x86_64|AMD64)$" AND NOT CMAKE_OSX_ARCHITECTURES MATCHES "arm")
+  set(all_instruction_sets baseline avx2 avx512)
+else()
+  set(all_instruction_sets portable)
+endif()
+set(MALOCATE_INSTRUCTION_SETS "${all_instruction_sets}" CACHE STRING "The variants to build")
+option(MALOCATE_PYTHON "Build the Python modules" ON)
+
+set(flags_avx2 -march=x86-64-v3)
+set(flags_avx512 -march=x86-64-v4 -mprefer-vector-width=512)
+
+find_package(Threads REQUIRED)
+file(GLOB numerics_sources CONFIGURE_DEPENDS cpp/*/*.cpp)
+list(FILTER numerics_sources EXCLUDE REGEX "/cpp/(bindings|tests)/[^/]*$")
+
+# One library per instruction set, never linked together: the linker would mix their copies of
+# Eigen's inline functions.
+foreach(isa IN LISTS MALOCATE_INSTRUCTION_SETS)
+  add_library(numerics_${isa} STATIC ${numerics_sources})
+  target_include_directories(numerics_${isa} PUBLIC cpp)
+  target_include_directories(numerics_${isa} SYSTEM PUBLIC cpp/third_party/eigen)
+  target_compile_definitions(numerics_${isa} PUBLIC EIGEN_DONT_PARALLELIZE)
+  target_compile_options(numerics_${isa} PUBLIC
+    ${flags_${isa}} -ffp-contract=fast -fno-math-errno -Wall -Wextra
+    # GCC reports its own AVX-512 intrinsics as uninitialised.
+    $<$<CXX_COMPILER_ID:GNU>:-Wno-maybe-uninitialized -Wno-uninitialized -Wno-psabi>)
+  target_link_libraries(numerics_${isa} PUBLIC Threads::Threads)
+endforeach()
+
+if(MALOCATE_PYTHON)
+  add_subdirectory(cpp/bindings)
+endif()

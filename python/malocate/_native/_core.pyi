@@ -1,0 +1,17 @@
+"""The interface that every instruction set's module shares."""
+
+from collections.abc import Callable
+from typing import Any
+
+from malocate._types import Floats, Indices
+from malocate.observations import Observations
+
+vector_bits: int
+
+# bind_svd.cpp
+
+# bind_lasso.cpp
+
+# bind_pairs.cpp
+
+# bind_completion.cpp

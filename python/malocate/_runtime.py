@@ -1,0 +1,51 @@
+"""What computing calls share: threads, seeds, progress, and the warning for stopping short."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+
+import numpy as np
+
+from . import _checks
+from ._types import Progress, Seed
+
+_MAX_THREADS = 256
+
+
+class ConvergenceWarning(UserWarning):
+    """A solver reached its iteration limit before its tolerance."""
+
+
+def thread_count(n_threads: int | None) -> int:
+    """`n_threads`, or by default every core that this process may use."""
+    if n_threads is not None:
+        return min(_checks.integer("n_threads", n_threads, 1), _MAX_THREADS)
+    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
+    return min(cores or 1, _MAX_THREADS)
+
+
+def seed(random_state: Seed) -> int:
+    """A 64-bit seed. A generator is advanced by one draw; None takes fresh entropy."""
+    if random_state is None:
+        return int.from_bytes(os.urandom(8))
+    if isinstance(random_state, np.random.Generator | np.random.RandomState):
+        return int.from_bytes(random_state.bytes(8))
+    return _checks.integer("random_state", random_state) % 2**64
+
+
+@contextmanager
+def reporter(progress: Progress, title: str) -> Iterator[Callable[[float], object]]:
+    """Yields a function that takes the share of the work done, and reports 1 at the end."""
+    if callable(progress):
+        yield progress
+        progress(1.0)
+    elif progress:
+        from tqdm import tqdm
+
+        layout = "{desc}: {percentage:3.0f}%|{bar}| {elapsed}<{remaining}"
+        with tqdm(total=1.0, desc=title, bar_format=layout, leave=False) as bar:
+            yield lambda done: bar.update(max(min(done, 1.0) - bar.n, 0.0))
+    else:
+        yield lambda done: None

@@ -1,0 +1,5 @@
+"""Completing one matrix."""
+
+from .model import Completion
+
+__all__ = ["Completion"]

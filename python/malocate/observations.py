@@ -1,0 +1,140 @@
+"""Measurements of one matrix, and the ways that users hold them."""
+
+import sys
+from collections.abc import Iterable
+from typing import Any, TypeVar
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from . import _checks
+from ._types import Data, Floats, Indices, Labels, Shape
+
+_Array = TypeVar("_Array", bound=NDArray[Any])
+
+
+class Observations:
+    """Noisy measurements of cells of one matrix. Repeats are kept, and zeros are values.
+
+    A NaN value is a cell that was asked for and not answered. It is left out of `rows`, `cols`
+    and `values`, and kept in `asked`, because an error bound must allow for it.
+
+    Contiguous int64 indices and float64 values are borrowed, not copied.
+    """
+
+    rows: Indices
+    cols: Indices
+    values: Floats
+    shape: Shape
+    #: Rows, columns and values as given, unanswered cells included.
+    asked: tuple[Indices, Indices, Floats]
+    row_labels: Labels | None
+    col_labels: Labels | None
+
+    def __init__(
+        self,
+        rows: ArrayLike,
+        cols: ArrayLike,
+        values: ArrayLike,
+        shape: Shape,
+        *,
+        row_labels: Iterable[Any] | None = None,
+        col_labels: Iterable[Any] | None = None,
+    ) -> None:
+        self.shape = _checks.shape(shape)
+        self.row_labels = _checks.labels("row_labels", row_labels, self.shape[0])
+        self.col_labels = _checks.labels("col_labels", col_labels, self.shape[1])
+        rows = _frozen_vector("rows", _checks.indices("rows", rows, self.shape[0]))
+        cols = _frozen_vector("cols", _checks.indices("cols", cols, self.shape[1]))
+        values = _frozen_vector("values", _checks.measurements("values", values))
+        if not len(rows) == len(cols) == len(values):
+            raise ValueError(
+                "rows, cols and values differ in length: "
+                f"{len(rows)}, {len(cols)} and {len(values)}"
+            )
+        self.asked = rows, cols, values
+        if (unanswered := np.isnan(values)).any():
+            rows, cols, values = rows[~unanswered], cols[~unanswered], values[~unanswered]
+        self.rows, self.cols, self.values = rows, cols, values
+
+    def __len__(self) -> int:
+        return len(self.values)
+
+    def __getitem__(self, selection: slice | NDArray[Any]) -> "Observations":
+        """The answers picked by a slice, a mask or an array of positions."""
+        return Observations(
+            self.rows[selection],
+            self.cols[selection],
+            self.values[selection],
+            self.shape,
+            row_labels=self.row_labels,
+            col_labels=self.col_labels,
+        )
+
+    def __repr__(self) -> str:
+        return f"Observations({len(self):,} values of a {self.shape[0]:,}×{self.shape[1]:,} matrix)"
+
+
+def as_observations(data: Data, name: str = "data", *, allow_empty: bool = False) -> Observations:
+    """Reads any accepted form of `data`; `name` is the argument that errors blame."""
+    observations = data if isinstance(data, Observations) else _convert(data, name)
+    if not allow_empty and not len(observations):
+        raise ValueError(f"{name} has no observations")
+    return observations
+
+
+def is_sparse(data: object) -> bool:
+    # Nobody holds a SciPy matrix without having imported SciPy, so we need not.
+    return "scipy.sparse" in sys.modules and sys.modules["scipy.sparse"].issparse(data)
+
+
+def _convert(data: Data, name: str) -> Observations:
+    if is_sparse(data):
+        _require_matrix(name, data.shape)
+        entries = data.tocoo()  # keeps stored zeros and duplicates
+        values = _checks.measurements(name, entries.data)
+        return Observations(entries.row, entries.col, values, entries.shape)
+
+    row_labels = col_labels = None
+    if hasattr(data, "columns"):
+        row_labels, col_labels = getattr(data, "index", None), data.columns
+        data = _frame_values(data, name)
+    table = _checks.measurements(name, data)
+    _require_matrix(name, table.shape)
+    seen = ~np.isnan(table)
+    rows, cols = np.divmod(np.flatnonzero(seen), table.shape[1])
+    shape = table.shape[0], table.shape[1]
+    return Observations(
+        rows, cols, table[seen], shape, row_labels=row_labels, col_labels=col_labels
+    )
+
+
+def _frame_values(frame: Any, name: str) -> Floats:
+    """The cells of a pandas or Polars frame, with NaN for every kind of missing value."""
+    is_pandas = hasattr(frame, "iloc")
+    columns = (column for _, column in frame.items()) if is_pandas else frame
+    table = np.empty(frame.shape, order="F")
+    for position, column in enumerate(columns):
+        cells = column.to_numpy()
+        if cells.dtype == object and is_pandas:
+            cells = column.to_numpy(na_value=np.nan)
+        where = f"column {column.name!r} of {name}"
+        if cells.dtype == object and any(isinstance(cell, str) for cell in cells):
+            raise ValueError(f"{where} holds text, not numbers")
+        table[:, position] = _checks.measurements(where, cells)
+    return table
+
+
+def _require_matrix(name: str, shape: tuple[int, ...]) -> None:
+    if len(shape) != 2:
+        raise ValueError(f"{name} must be a matrix, but has shape {shape}")
+    if 0 in shape:
+        raise ValueError(f"{name} has no observations: its shape is {shape}")
+
+
+def _frozen_vector(name: str, array: _Array) -> _Array:
+    if array.ndim != 1:
+        raise ValueError(f"{name} must be one-dimensional, but has shape {array.shape}")
+    view: Any = np.require(array, requirements=["C", "A"]).view()
+    view.flags.writeable = False
+    return view
