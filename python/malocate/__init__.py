@@ -3,11 +3,14 @@
 from ._runtime import ConvergenceWarning
 from .completion import Completion
 from .observations import Observations
+from .pairs import DoubleSamples, double_samples
 
 __version__ = "0.1.0"
 
 __all__ = [
     "Completion",
     "ConvergenceWarning",
+    "DoubleSamples",
     "Observations",
+    "double_samples",
 ]

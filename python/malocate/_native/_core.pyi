@@ -13,5 +13,8 @@ vector_bits: int
 # bind_lasso.cpp
 
 # bind_pairs.cpp
+def double_samples(
+    data: Observations, n_threads: int
+) -> tuple[Indices, Indices, Floats, Floats]: ...
 
 # bind_completion.cpp

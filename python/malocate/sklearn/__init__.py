@@ -1,0 +1,10 @@
+"""Estimators with scikit-learn's interface: drop-ins for its own and for fancyimpute's."""
+
+from importlib.util import find_spec
+
+if find_spec("sklearn") is None:
+    raise ModuleNotFoundError(
+        "malocate.sklearn needs scikit-learn: pip install 'malocate[sklearn]'", name="sklearn"
+    )
+
+__all__: list[str] = []
