@@ -1,0 +1,69 @@
+"""Real data for the benchmarks. None of it ships with malocate: `--data` names a folder holding
+
+latency/*.tsv                 round-trip times; Zhu, Liu, Niu, Li and Zhao (2017),
+                              github.com/uofa-rzhu3/NetLatency-Data
+movielens-small/ratings.csv   the small MovieLens ratings; GroupLens
+surveys/{spi,bfi,epiR}.csv    questionnaires; William Revelle and colleagues, R package psychTools
+tourism/trips.csv             quarterly trips in Australia; R package tsibble
+maize/dasilva.maize.txt       yield trials; da Silva et al. (2015), R package agridat
+"""
+
+from pathlib import Path
+
+import malocate as ma
+import numpy as np
+import pandas as pd
+
+#: Grey or colour photographs that scikit-image installs.
+IMAGES = ("camera", "astronaut", "brick", "coins", "moon", "grass", "hubble_deep_field", "retina")
+
+
+def image(name: str) -> np.ndarray:
+    """One of scikit-image's images, in grey levels from 0 to 1."""
+    from skimage import color, data, util
+
+    pixels = getattr(data, name)()
+    return color.rgb2gray(pixels[..., :3]) if pixels.ndim == 3 else util.img_as_float64(pixels)
+
+
+def latency(folder: Path) -> dict[str, np.ndarray]:
+    """Complete matrices by name: PlanetLab's are 490×490, and Seattle's 99×99."""
+    return {path.stem: np.loadtxt(path) for path in sorted(folder.glob("latency/*.tsv"))}
+
+
+def movielens(folder: Path) -> ma.Observations:
+    """100,836 ratings from 0.5 to 5, of 9,724 films by 610 people."""
+    ratings = pd.read_csv(folder / "movielens-small/ratings.csv")
+    return _from_long_form(ratings.iloc[:, 0], ratings.iloc[:, 1], ratings["rating"])
+
+
+def maize(folder: Path) -> ma.Observations:
+    """Yields of 55 genotypes in 9 environments, each measured three times."""
+    plots = pd.read_csv(folder / "maize/dasilva.maize.txt", sep="\t")
+    return _from_long_form(plots["gen"], plots["env"], plots["yield"])
+
+
+def survey(folder: Path, name: str) -> np.ndarray:
+    """People by items, NaN where unanswered: "spi" (4,000×135), "bfi" (2,800×25) or "epiR"."""
+    items = {"spi": slice(10, None), "bfi": slice(25), "epiR": slice(3, None)}[name]
+    return pd.read_csv(folder / f"surveys/{name}.csv").iloc[:, items].to_numpy(float)
+
+
+def spi_by_education(folder: Path) -> dict[str, np.ndarray]:
+    """The complete "spi" answers, as one matrix for each level of education."""
+    answers, education = survey(folder, "spi"), pd.read_csv(folder / "surveys/spi.csv")["education"]
+    levels = sorted(education.dropna().unique())
+    return {f"education {level:g}": answers[education == level] for level in levels}
+
+
+def tourism(folder: Path) -> dict[str, np.ndarray]:
+    """For each state, trips by region and purpose (4 to 84 rows) over 80 quarters."""
+    states = pd.read_csv(folder / "tourism/trips.csv").groupby("State")
+    layout = {"index": ["Region", "Purpose"], "columns": "Quarter", "values": "Trips"}
+    return {state: trips.pivot(**layout).to_numpy() for state, trips in states}
+
+
+def _from_long_form(row_ids: pd.Series, col_ids: pd.Series, values: pd.Series) -> ma.Observations:
+    rows, row_labels = pd.factorize(row_ids, sort=True)
+    cols, col_labels = pd.factorize(col_ids, sort=True)
+    return ma.Observations(rows, cols, values, (len(row_labels), len(col_labels)))
