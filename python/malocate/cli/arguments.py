@@ -1,0 +1,86 @@
+"""Options that several commands share."""
+
+import argparse
+import sys
+from collections.abc import Callable
+from dataclasses import fields
+from pathlib import Path
+from typing import TypeAlias
+
+from ..files import ReadOptions, Table, read_table
+from .output import Exit, note
+
+Commands: TypeAlias = "argparse._SubParsersAction[argparse.ArgumentParser]"
+Runner: TypeAlias = Callable[[argparse.Namespace], Exit | None]
+
+
+def add_command(
+    commands: Commands, name: str, run: Runner, summary: str, *, computes: bool = True
+) -> argparse.ArgumentParser:
+    """A command with `args.json` and, if it `computes`, `args.threads` and `args.progress`."""
+    description = f"{summary[0].upper()}{summary[1:]}."
+    parser = commands.add_parser(name, help=summary, description=description)
+    parser.set_defaults(run=run)
+    parser.add_argument("--json", action="store_true", help="print the result as JSON")
+    if computes:
+        parser.add_argument("--threads", type=int, metavar="N", help="default: every core")
+        parser.add_argument(
+            "--progress",
+            action=argparse.BooleanOptionalAction,
+            default=sys.stderr.isatty(),
+            help="show progress bars (default: on a terminal)",
+        )
+    return parser
+
+
+def add_text_options(parser: argparse.ArgumentParser) -> None:
+    """Options for getting at a file's cells."""
+    add = parser.add_argument_group("file format (worked out from the file unless given)")
+    add.add_argument("--sheet", metavar="NAME", help="the worksheet of an xlsx file")
+    add.add_argument("--delimiter", type=_delimiter, metavar="CHAR", help="a character, or 'tab'")
+    add.add_argument("--decimal", choices=[".", ","], metavar="MARK", help="'.' or ','")
+    add.add_argument("--encoding", metavar="NAME", help="of a text file (default: UTF-8)")
+
+
+def add_reader_options(parser: argparse.ArgumentParser) -> None:
+    """Everything in `ReadOptions`."""
+    add = parser.add_argument_group(
+        "table layout (worked out from the file unless given)",
+        "A column is a name or a position from 1. COLUMNS is a comma-separated list, "
+        "which may hold ranges such as first:last.",
+    ).add_argument
+
+    def add_list(option: str, meaning: str) -> None:
+        add(option, action="extend", type=lambda s: s.split(","), metavar="COLUMNS", help=meaning)
+
+    add("--layout", choices=["long", "wide"], help="a line per cell, or a line per matrix row")
+    add_list("--row", "what identifies a matrix row")
+    add_list("--col", "long tables: what identifies a matrix column")
+    add("--value", metavar="COLUMN", help="long tables: the measurements")
+    add("--market", metavar="COLUMN", help="split the table into markets by this column")
+    add_list("--columns", "wide tables: the only columns with measurements")
+    add_list("--drop", "columns to leave out")
+    add("--header", action=argparse.BooleanOptionalAction, help="the first row names the columns")
+    add("--empty-rows", choices=["keep", "skip"], help="in a table without row labels")
+    add_text_options(parser)
+
+
+def read_options(args: argparse.Namespace) -> ReadOptions:
+    given = {option.name: getattr(args, option.name, None) for option in fields(ReadOptions)}
+    return ReadOptions(
+        **{k: tuple(v) if isinstance(v, list) else v for k, v in given.items() if v is not None}  # type: ignore[arg-type]
+    )
+
+
+def read(path: Path, args: argparse.Namespace) -> Table:
+    """Reads a table as the options say, and tells the user how it was understood."""
+    table = read_table(path, read_options(args))
+    note(table.summary)
+    return table
+
+
+def _delimiter(text: str) -> str:
+    delimiter = "\t" if text in {"tab", r"\t"} else text
+    if len(delimiter) != 1:
+        raise argparse.ArgumentTypeError(f"must be one character or 'tab', not {text!r}")
+    return delimiter

@@ -1,0 +1,10 @@
+"""Reading and writing tables: CSV, TSV, xlsx, Parquet, .npy and Matrix Market.
+
+Reading runs `grid` (a file's cells) → `sheet` (header and columns) → `layout` (what each column
+is for) → `reading` (observations per market).
+"""
+
+from .options import ReadOptions
+from .reading import Table, read_table
+
+__all__ = ["ReadOptions", "Table", "read_table"]

@@ -1,0 +1,60 @@
+"""Numbers as people write them."""
+
+import math
+import re
+from enum import IntEnum
+from typing import TypeAlias
+
+#: Text files hold only text; workbooks and Parquet files hold numbers too.
+Cell: TypeAlias = str | int | float
+
+
+class Kind(IntEnum):
+    EMPTY = 0
+    MISSING = 1
+    NUMBER = 2
+    WORD = 3
+
+
+_MISSING = {"na", "n/a", "#n/a", "nan", "null", "none", "<na>"}
+_SPACES = " \xa0\u202f'’"
+
+
+def _numeral(mark: str, groups: str) -> re.Pattern[str]:
+    whole = rf"[1-9]\d{{0,2}}(?:[{groups}]\d{{3}})+|\d*"
+    return re.compile(rf"[-+−]?(?=[{mark}]?\d)(?:{whole})(?:[{mark}]\d*)?(?:[eE][-+]?\d+)?")
+
+
+_NUMERALS = {".": _numeral(".", "," + _SPACES), ",": _numeral(",", "." + _SPACES)}
+_TO_PYTHON = {
+    ".": str.maketrans("−", "-", "," + _SPACES),
+    ",": str.maketrans("−,", "-.", "." + _SPACES),
+}
+
+
+def plain_number(cell: Cell) -> float:
+    """The cell as programs write numbers, else NaN. This is the quick way that most cells take."""
+    try:
+        # Python would read the label 1_2 as twelve.
+        return math.nan if isinstance(cell, str) and "_" in cell else float(cell)
+    except ValueError:
+        return math.nan
+
+
+def number(cell: Cell, mark: str) -> float:
+    """The cell read with the decimal `mark`, and perhaps thousands separators, else NaN."""
+    if not isinstance(cell, str):
+        return cell
+    text = cell.strip()
+    return float(text.translate(_TO_PYTHON[mark])) if _NUMERALS[mark].fullmatch(text) else math.nan
+
+
+def kind(cell: Cell) -> Kind:
+    """What a cell that is no plain number holds."""
+    text = str(cell).strip()
+    if not text:
+        return Kind.EMPTY
+    if text.lower() in _MISSING:
+        return Kind.MISSING
+    is_number = any(numeral.fullmatch(text) for numeral in _NUMERALS.values())
+    return Kind.NUMBER if is_number else Kind.WORD

@@ -1,0 +1,34 @@
+"""What a user may say about a file that does not speak for itself."""
+
+from dataclasses import dataclass
+from typing import Literal
+
+
+@dataclass(frozen=True)
+class ReadOptions:
+    """How to read a table. Whatever is left unset is worked out from the file.
+
+    A column is given by its name in any letter case, or by its position from 1. `columns` and
+    `drop` also take inclusive ranges such as ``first:last``.
+    """
+
+    layout: Literal["long", "wide"] | None = None
+    #: The columns that together identify a matrix row.
+    row: tuple[str, ...] = ()
+    #: Long tables: the columns that together identify a matrix column.
+    col: tuple[str, ...] = ()
+    #: Long tables: the column of measurements.
+    value: str | None = None
+    #: The column that splits the table into markets.
+    market: str | None = None
+    #: Wide tables: the only columns that hold measurements.
+    columns: tuple[str, ...] = ()
+    #: Columns to leave out.
+    drop: tuple[str, ...] = ()
+    header: bool | None = None
+    #: What an empty row means in a table without row labels.
+    empty_rows: Literal["keep", "skip"] | None = None
+    sheet: str | None = None
+    delimiter: str | None = None
+    decimal: Literal[".", ","] | None = None
+    encoding: str | None = None

@@ -1,0 +1,217 @@
+"""Files as labelled observations, one set per market."""
+
+import os
+from collections import Counter
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from pathlib import Path
+
+import numpy as np
+
+from .. import _checks
+from .._types import Floats, Indices, ValueRange
+from ..observations import Observations, as_observations
+from .grid import parsing
+from .layout import Layout, find_layout, record_keys
+from .numerals import Kind
+from .options import ReadOptions
+from .sheet import Sheet
+
+#: Joins the parts of a label that comes from several columns.
+JOINER = " / "
+#: The market of the records whose market cell is empty.
+BLANK_MARKET = "(blank)"
+
+
+@dataclass(frozen=True)
+class Table:
+    """What a file holds."""
+
+    #: Without a market column there is one market, named after the file.
+    markets: dict[str, Observations]
+    #: How the file was understood, for the user to check.
+    summary: str
+    #: Names the place in the file of a market's k-th value.
+    where: Callable[[str, int], str]
+    #: The heading of the market column, if the file is split into markets.
+    market_name: str | None = None
+    #: The headings of the columns that label rows, and each row label's part in each of them.
+    row_names: tuple[str, ...] = ()
+    row_parts: dict[str, tuple[str, ...]] = field(default_factory=dict)
+
+    def check_range(self, market: str, limits: ValueRange | None) -> None:
+        """Reports the first value outside `limits` with its place in the file."""
+        values = self.markets[market].values
+        if limits and (outside := np.flatnonzero((values < limits[0]) | (values > limits[1]))).size:
+            raise ValueError(
+                f"{self.where(market, outside[0])}: {values[outside[0]]:g} is outside "
+                f"the value range {limits[0]:g} to {limits[1]:g}"
+            )
+
+
+def read_table(path: str | os.PathLike[str], options: ReadOptions | None = None) -> Table:
+    """Reads a long or a wide table.
+
+    Parameters
+    ----------
+    path
+        An .xlsx, .parquet, .npy or .mtx file; any other is read as delimited text.
+    options
+        What the file leaves open.
+
+    Raises
+    ------
+    ValueError
+        If the file is malformed or ambiguous. The message names the place and the remedy.
+    """
+    path, options = Path(path), options or ReadOptions()
+    if path.suffix.lower() in {".npy", ".mtx"}:
+        if options != ReadOptions():
+            raise ValueError(f"{path} is a bare matrix: the options for tables do not apply")
+        table = _read_array(path)
+    else:
+        table = _read_sheet(Sheet(path, options), options)
+    if not any(map(len, table.markets.values())):
+        raise ValueError(f"{path} holds no values")
+    return table
+
+
+def _read_array(path: Path) -> Table:
+    path.open("rb").close()  # a missing file is not a malformed one
+    if path.suffix.lower() == ".npy":
+        with parsing(path, ".npy"):
+            content = np.lib.format.open_memmap(path, mode="r")
+    else:
+        import scipy.io
+
+        with parsing(path, "Matrix Market"):
+            if scipy.io.mminfo(path)[2] > 2 * path.stat().st_size:
+                raise ValueError("it declares more entries than it can hold")
+            content = scipy.io.mmread(path, spmatrix=False)
+    stacked = content.ndim == 3
+    layers = {str(k): m for k, m in enumerate(content, 1)} if stacked else {path.stem: content}
+    markets = {
+        name: as_observations(layer, str(path), allow_empty=True) for name, layer in layers.items()
+    }
+    for data in markets.values():
+        _checks.factorable(str(path), data.shape)
+
+    def where(market: str, k: int) -> str:
+        return f"{path}, row {markets[market].rows[k] + 1}, column {markets[market].cols[k] + 1}"
+
+    summary = f"{path}: {'a stack of matrices' if stacked else 'a matrix'}"
+    return Table(markets, summary, where, "market" if stacked else None)
+
+
+def _read_sheet(sheet: Sheet, options: ReadOptions) -> Table:
+    layout = find_layout(sheet, options)
+    values = sheet.numbers(layout.values)
+    row_axis = _Axis(sheet, layout.row) if layout.row else None
+    col_axis = _Axis(sheet, layout.col) if layout.col else None
+    positions = None if row_axis else _row_positions(sheet, options)
+
+    markets, lines = {}, {}
+    for name, records in _split(sheet, layout.market).items():
+        row_labels: list[str] | None = None
+        if row_axis:
+            rows, row_labels = row_axis.number(records, ordered=bool(col_axis))
+        elif positions is not None and layout.market is None:
+            rows = positions
+        elif positions is not None:
+            rows, row_labels = np.arange(len(records)), [str(k + 1) for k in positions[records]]
+        cols, col_labels, at, found = _cells(sheet, layout, col_axis, records, values[records])
+        shape = int(rows.max()) + 1, len(col_labels or layout.values)
+        markets[name] = Observations(
+            rows[at], cols, found, shape, row_labels=row_labels, col_labels=col_labels
+        )
+        lines[name] = sheet.lines[records[at]]
+
+    return Table(
+        markets,
+        _describe(sheet, layout, [axis for axis in (row_axis, col_axis) if axis]),
+        lambda market, k: sheet.place(lines[market][k]),
+        None if layout.market is None else sheet.title(layout.market),
+        tuple(sheet.names[column] if sheet.names else "" for column in layout.row),
+        dict(zip(row_axis.labels, row_axis.parts, strict=True)) if row_axis else {},
+    )
+
+
+def _cells(
+    sheet: Sheet, layout: Layout, axis: "_Axis | None", records: Indices, values: Floats
+) -> tuple[Indices, list[str] | None, Indices, Floats]:
+    """The column of each value in these records, the columns' labels, its record, and itself."""
+    at, cols = np.nonzero(~np.isnan(values))
+    found = values[at, cols]
+    if axis:
+        numbered, labels = axis.number(records, ordered=True)
+        return numbered[at], labels, at, found
+    if sheet.names is None:
+        return cols, None, at, found
+    labels = [sheet.title(column) for column in layout.values]
+    name, count = Counter(labels).most_common(1)[0]
+    if count > 1:
+        raise ValueError(f"{sheet.path} has {count} columns named {name!r}")
+    return cols, labels, at, found
+
+
+class _Axis:
+    """The labels that some columns give to the records."""
+
+    def __init__(self, sheet: Sheet, columns: list[int]) -> None:
+        if (blank := np.all(sheet.kinds[:, columns] == Kind.EMPTY, axis=1)).any():
+            raise ValueError(f"{sheet.where(int(np.argmax(blank)), columns[0])} has no label")
+        self.keys = record_keys(sheet, columns)
+        first = np.unique(self.keys, return_index=True)[1]
+        by_column = ([names[k] for k in at[first]] for names, at in map(sheet.labels, columns))
+        self.parts: list[tuple[str, ...]] = list(zip(*by_column, strict=True))
+        self.labels = [JOINER.join(parts) for parts in self.parts]
+
+    def number(self, records: Indices, *, ordered: bool) -> tuple[Indices, list[str]]:
+        """Numbers the labels of `records` as they appear or, if `ordered`, integers by size."""
+        keys, first, inverse = np.unique(self.keys[records], return_index=True, return_inverse=True)
+        labels = [self.labels[key] for key in keys.tolist()]
+        if ordered and all(map(str.isdecimal, labels)):
+            first = np.array([float(label) for label in labels])
+        order = np.argsort(first, kind="stable")
+        return np.argsort(order)[inverse], [labels[k] for k in order.tolist()]
+
+
+def _split(sheet: Sheet, market: int | None) -> dict[str, Indices]:
+    if market is None:
+        return {sheet.path.stem: np.arange(len(sheet.lines))}
+    names, codes = sheet.labels(market)
+    groups = np.split(np.argsort(codes, kind="stable"), np.cumsum(np.bincount(codes))[:-1])
+    groups.sort(key=lambda records: records[0])
+    return {names[codes[records[0]]] or BLANK_MARKET: records for records in groups}
+
+
+def _row_positions(sheet: Sheet, options: ReadOptions) -> Indices:
+    """Each record's row, where only its position tells."""
+    if len(sheet.gaps) and options.empty_rows is None:
+        raise ValueError(
+            f"{sheet.place(sheet.gaps[0])} is empty, and rows have no labels: it may be a row "
+            "without values or just a gap; pass --empty-rows keep or --empty-rows skip"
+        )
+    gaps = sheet.gaps if options.empty_rows == "keep" else sheet.gaps[:0]
+    return np.arange(len(sheet.lines)) + np.searchsorted(gaps, sheet.lines)
+
+
+def _describe(sheet: Sheet, layout: Layout, axes: list[_Axis]) -> str:
+    market = [] if layout.market is None else [layout.market]
+    unused = sorted(set(range(sheet.width)) - {*layout.row, *layout.col, *layout.values, *market})
+    roles = {
+        "markets": market,
+        "rows": layout.row,
+        "columns": layout.col,
+        "values": layout.values,
+        "unused": unused,
+    }
+    form = ("long" if layout.col else "wide") + " table" + ("" if sheet.names else ", no header")
+    parts = [f"{role}: {sheet.listing(columns)}" for role, columns in roles.items() if columns]
+    for axis in axes:
+        spellings: dict[str, str] = {}
+        for label in axis.labels:
+            if (other := spellings.setdefault(label.casefold().rstrip("."), label)) != label:
+                parts.append(f"{other!r} and {label!r} count as different labels")
+                break
+    return "; ".join([f"{sheet.path}: {form}", *parts])

@@ -1,0 +1,187 @@
+"""A grid as a table: where it starts, what its columns are called, and what they hold."""
+
+import math
+import re
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from .._types import Floats, Indices
+from . import numerals
+from .grid import read_grid
+from .header import count_titles, has_header
+from .labels import read_label
+from .numerals import Kind
+from .options import ReadOptions
+
+_ZERO_PADDED = re.compile(r"\s*0\d+\s*")
+
+
+class Sheet:
+    """The records below the header, without the empty rows."""
+
+    path: Path
+    #: The columns' names, or None without a header.
+    names: list[str] | None
+    width: int
+    #: The line of each record.
+    lines: Indices
+    #: The lines of the rows of empty cells that stand between records.
+    gaps: Indices
+    kinds: NDArray[np.int8]
+
+    def __init__(self, path: Path, options: ReadOptions) -> None:
+        grid = read_grid(path, options)
+        self.path, self._grid, self._decimal = path, grid, options.decimal
+        self._plain = np.fromiter(map(numerals.plain_number, grid.cells), float, len(grid.cells))
+        self._kind = np.full(len(grid.cells), Kind.NUMBER, np.int8)
+        unusual = np.flatnonzero(np.isnan(self._plain))
+        self._kind[unusual] = [numerals.kind(grid.cells[code]) for code in unusual.tolist()]
+
+        filled = self._kind[grid.codes] != Kind.EMPTY
+        rows = np.flatnonzero(filled.any(axis=1) | grid.named)
+        if not filled.any():
+            raise ValueError(f"{path} is empty")
+        if not grid.named:
+            rows = rows[count_titles(self._kind[grid.codes[rows[:50]]]) :]
+        used = np.flatnonzero(filled[rows].any(axis=0))
+        # A table may start anywhere on a worksheet; in a text file, a leading gap is a column.
+        codes = grid.codes[rows, 0 if grid.delimiter else used[0] : used[-1] + 1]
+
+        header = grid.named or options.header
+        if header is None:
+            corner = read_label(grid.cells[codes[0, 0]])
+            header = has_header(self._kind[codes[:1000]], self._plain[codes[:1000]], corner)
+        if header is None:
+            raise ValueError(
+                f"{path}, line {grid.lines[rows[0]]} may name the columns or hold values; "
+                "pass --header or --no-header"
+            )
+        self.names = [read_label(grid.cells[code]) for code in codes[0]] if header else None
+        self._codes, self.lines = codes[int(header) :], grid.lines[rows[int(header) :]]
+        self.gaps = grid.lines[rows[0] + np.flatnonzero(~filled[rows[0] : rows[-1]].any(axis=1))]
+        self.gaps = self.gaps[:0] if grid.named else self.gaps
+        self.kinds, self.width = self._kind[self._codes], codes.shape[1]
+        if not len(self.lines):
+            raise ValueError(f"{path} has no data below its first line")
+        self._align_names()
+
+    def _align_names(self) -> None:
+        """Refuses records that outrun the header, unless it merely lacks its corner, as in R."""
+        if self.names is None or self.names[-1]:
+            return
+        if all(self.names[:-1]) and self.is_text(0) and not self.is_text(1) and self.is_full(-1):
+            self.names = ["", *self.names[:-1]]
+        elif not self.is_text(-1):
+            record = int(np.argmax(self.kinds[:, -1] != Kind.EMPTY))
+            raise ValueError(
+                f"{self.where(record)} has more fields than the header; name every column, "
+                "and put quotes around values that contain the separator"
+            )
+
+    def title(self, column: int) -> str:
+        return (self.names and self.names[column]) or str(column + 1)
+
+    def where(self, record: int, column: int | None = None) -> str:
+        place = self.place(int(self.lines[record]))
+        return place if column is None else f"{place}, column {self.title(column)}"
+
+    def place(self, line: int) -> str:
+        return f"{self.path}, {'line' if self._grid.delimiter else 'row'} {line}"
+
+    def find(self, wanted: str) -> int:
+        """The column with this name or, failing that, at this position from 1."""
+        name = read_label(wanted)
+        for spelling in (str, str.casefold):
+            found = [k for k, n in enumerate(self.names or ()) if spelling(n) == spelling(name)]
+            if len(found) > 1:
+                raise ValueError(f"{self.path} has {len(found)} columns named {wanted!r}")
+            if found:
+                return found[0]
+        if name.isdecimal() and 1 <= int(name) <= self.width:
+            return int(name) - 1
+        raise ValueError(
+            f"{self.path} has no column {wanted!r}; it has {self.listing(range(self.width))}"
+        )
+
+    def select(self, wanted: Sequence[str]) -> list[int]:
+        """The columns given by names, positions and inclusive ranges `first:last`."""
+        columns: list[int] = []
+        for item in wanted:
+            first, colon, last = item.partition(":")
+            if colon and item not in (self.names or ()):
+                start = self.find(first) if first else 0
+                columns += range(start, self.find(last) + 1 if last else self.width)
+            else:
+                columns.append(self.find(item))
+        return list(dict.fromkeys(columns))
+
+    def listing(self, columns: Sequence[int]) -> str:
+        titles = [self.title(column) for column in columns]
+        return ", ".join(titles if len(titles) <= 12 else [*titles[:10], "…", titles[-1]])
+
+    def is_full(self, column: int) -> bool:
+        return bool(np.all(self.kinds[:, column] != Kind.EMPTY))
+
+    def is_text(self, column: int) -> bool:
+        """Whether words outnumber numbers, so that one mistyped value is still reported as such."""
+        counts = np.bincount(self.kinds[:, column], minlength=len(Kind))
+        return bool(counts[Kind.WORD] > counts[Kind.NUMBER])
+
+    def has_codes(self, column: int) -> bool:
+        """Whether the column holds identifiers such as 007."""
+        cells = (self._grid.cells[code] for code in self._codes[:1000, column].tolist())
+        return any(isinstance(cell, str) and _ZERO_PADDED.fullmatch(cell) for cell in cells)
+
+    def plain(self, column: int) -> Floats:
+        """The column's plainly written numbers, with NaN for every other cell."""
+        return self._plain[self._codes[:, column]]
+
+    def labels(self, column: int) -> tuple[list[str], Indices]:
+        """The column's distinct labels, and which of them each record has."""
+        codes, inverse = self._distinct(self._codes[:, column])
+        seen: dict[str, int] = {}
+        merged = [seen.setdefault(read_label(self._grid.cells[c]), len(seen)) for c in codes]
+        return list(seen), np.array(merged, np.int64)[inverse]
+
+    def numbers(self, columns: Sequence[int]) -> Floats:
+        """These columns' values, with NaN where they are empty or marked as missing."""
+        codes = self._codes[:, columns]
+        given = self.kinds[:, columns] >= Kind.NUMBER
+
+        def first(cells: NDArray[Any]) -> str:
+            record, position = np.argwhere(cells)[0]
+            cell = self._grid.cells[codes[record, position]]
+            return f"{self.where(record, columns[position])}: {cell!r}"
+
+        if (words := self.kinds[:, columns] == Kind.WORD).any():
+            raise ValueError(f"{first(words)} is not a number")
+        values = self._plain[codes]
+        # Where fields end in semicolons, 1.234 may well be a thousand and more.
+        if self._decimal or self._grid.delimiter == ";" or np.isnan(values[given]).any():
+            distinct, inverse = self._distinct(codes)
+            readings = [
+                np.array([numerals.number(self._grid.cells[c], mark) for c in distinct])[inverse]
+                for mark in self._decimal or ".,"
+            ]
+            readings.sort(key=lambda reading: np.count_nonzero(np.isnan(reading)))
+            values, other = readings[0], readings[-1]
+            if (unread := given & np.isnan(values) & ~np.isinf(self._plain[codes])).any():
+                raise ValueError(f"{first(unread)} does not use this file's decimal mark")
+            if not np.isnan(other[given]).any() and (unclear := given & (values != other)).any():
+                raise ValueError(
+                    f"{first(unclear)} may have a decimal mark or a thousands separator; "
+                    "pass --decimal . or --decimal ,"
+                )
+        if (infinite := given & ~(np.abs(values) < math.inf)).any():
+            raise ValueError(f"{first(infinite)} is not a finite number")
+        return values
+
+    def _distinct(self, codes: NDArray[np.int32]) -> tuple[list[int], Indices]:
+        """Like `np.unique` with its inverse, without sorting."""
+        present = np.zeros(len(self._kind), bool)
+        present[codes] = True
+        return np.flatnonzero(present).tolist(), (np.cumsum(present) - 1)[codes]

@@ -1,0 +1,168 @@
+"""Writing tables in the format that a file's name asks for."""
+
+import csv
+import io
+import math
+import os
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from typing import IO, Any, TypeAlias
+
+import numpy as np
+from numpy.typing import NDArray
+
+from .labels import protect
+
+_DELIMITERS = {".csv": ",", ".tsv": "\t", ".txt": "\t"}
+#: Formats with labels, and formats for one bare matrix.
+TABLE_FORMATS = (*_DELIMITERS, ".xlsx", ".parquet")
+MATRIX_FORMATS = (".npy", ".mtx")
+
+_WORKSHEET_SHAPE = 1_048_576, 16_384
+_CELLS_PER_BLOCK = 1 << 18
+
+
+@dataclass(frozen=True)
+class Text:
+    """A column of labels: entry k is `labels[codes[k]]`."""
+
+    labels: Sequence[str]
+    codes: NDArray[np.integer[Any]]
+
+    def __len__(self) -> int:
+        return len(self.codes)
+
+
+#: Labels, or numbers with NaN for an empty cell.
+Column: TypeAlias = Text | NDArray[Any]
+
+
+def check_format(path: Path, formats: Sequence[str]) -> None:
+    if path.suffix.lower() not in formats:
+        raise ValueError(f"{path}: the name must end in one of {', '.join(formats)}")
+
+
+@contextmanager
+def replacing(path: Path) -> Iterator[IO[bytes]]:
+    """A file that takes the place of `path` only once it is whole."""
+    draft = path.with_name(f".{path.name}.{os.getpid()}.part")
+    try:
+        with draft.open("wb") as file:
+            yield file
+        draft.replace(path)
+    except OSError as error:
+        raise OSError(error.errno, error.strerror, str(path)) from None
+    finally:
+        draft.unlink(missing_ok=True)
+
+
+def write_columns(
+    path: Path,
+    names: Sequence[str],
+    columns: Sequence[Column],
+    *,
+    header: bool = True,
+    plain_labels: bool = False,
+) -> None:
+    """Writes a table. Unless `plain_labels`, CSV labels are protected from spreadsheets."""
+    check_format(path, TABLE_FORMATS)
+    suffix = path.suffix.lower()
+    with replacing(path) as file:
+        if suffix == ".parquet":
+            _write_parquet(file, names, columns)
+        elif suffix == ".xlsx":
+            _write_workbook(file, names if header else (), columns)
+        else:
+            _write_text(file, names if header else (), columns, _DELIMITERS[suffix], plain_labels)
+
+
+def write_matrix(path: Path, matrix: NDArray[Any]) -> None:
+    check_format(path, MATRIX_FORMATS)
+    with replacing(path) as file:
+        if path.suffix.lower() == ".npy":
+            np.save(file, matrix)
+        else:
+            import scipy.io
+
+            scipy.io.mmwrite(file, matrix)
+
+
+def _rows(columns: Sequence[Column]) -> Iterator[tuple[Any, ...]]:
+    """The rows as Python objects, None for NaN, converted a block at a time to bound memory."""
+    labels = [np.array(c.labels, object) if isinstance(c, Text) else None for c in columns]
+    step = max(_CELLS_PER_BLOCK // len(columns), 16)
+    for start in range(0, len(columns[0]), step):
+        block = []
+        for column, texts in zip(columns, labels, strict=True):
+            part = (column.codes if isinstance(column, Text) else column)[start : start + step]
+            if texts is not None:
+                block.append(texts[part].tolist())
+            elif np.isnan(part).any():
+                block.append([None if math.isnan(value) else value for value in part.tolist()])
+            else:
+                block.append(part.tolist())
+        yield from zip(*block, strict=True)
+
+
+def _write_text(
+    file: IO[bytes], names: Sequence[str], columns: Sequence[Column], delimiter: str, plain: bool
+) -> None:
+    texts = [names, *(column.labels for column in columns if isinstance(column, Text))]
+    # Without a byte-order mark, Excel reads UTF-8 as the local code page.
+    marked = not plain and not all(label.isascii() for labels in texts for label in labels)
+    if not plain:
+        names = [protect(name) for name in names]
+        columns = [
+            Text([protect(label) for label in c.labels], c.codes) if isinstance(c, Text) else c
+            for c in columns
+        ]
+    with io.TextIOWrapper(file, "utf-8-sig" if marked else "utf-8", newline="") as text:
+        # A spreadsheet may split at any of these, and so find a formula inside a label.
+        risky = any(mark in label for labels in texts for label in labels for mark in ",;\t\r")
+        quoting: Any = csv.QUOTE_NONNUMERIC if risky else csv.QUOTE_MINIMAL
+        writer = csv.writer(text, delimiter=delimiter, lineterminator="\n", quoting=quoting)
+        writer.writerows([names] if names else [])
+        writer.writerows(_rows(columns))
+
+
+def _write_workbook(file: IO[bytes], names: Sequence[str], columns: Sequence[Column]) -> None:
+    import openpyxl
+    from openpyxl.cell import WriteOnlyCell
+    from openpyxl.cell.cell import ILLEGAL_CHARACTERS_RE
+
+    if len(columns[0]) >= _WORKSHEET_SHAPE[0] or len(columns) > _WORKSHEET_SHAPE[1]:
+        raise ValueError(
+            f"{len(columns[0]):,} rows of {len(columns):,} columns do not fit on a worksheet; "
+            "write .csv or .parquet"
+        )
+    book = openpyxl.Workbook(write_only=True)
+    page = book.create_sheet("malocate")
+
+    def as_cell(value: object) -> object:
+        if not isinstance(value, str):
+            return value
+        cell = WriteOnlyCell(page, ILLEGAL_CHARACTERS_RE.sub("\ufffd", value))
+        cell.data_type, cell.number_format = "s", "@"  # text now, and when edited
+        return cell
+
+    if names:
+        page.freeze_panes = "A2"
+        page.append([as_cell(name) for name in names])
+    for row in _rows(columns):
+        page.append([as_cell(value) for value in row])
+    book.save(file)
+
+
+def _write_parquet(file: IO[bytes], names: Sequence[str], columns: Sequence[Column]) -> None:
+    import pyarrow
+    import pyarrow.parquet
+
+    arrays = [
+        pyarrow.array(column.labels, pyarrow.string()).take(column.codes)
+        if isinstance(column, Text)
+        else pyarrow.array(column, mask=np.isnan(column))
+        for column in columns
+    ]
+    pyarrow.parquet.write_table(pyarrow.table(arrays, names=list(names)), file)
