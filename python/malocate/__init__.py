@@ -2,6 +2,7 @@
 
 from ._runtime import ConvergenceWarning
 from .completion import Completion
+from .completion.api import complete
 from .observations import Observations
 from .pairs import DoubleSamples, double_samples
 
@@ -12,5 +13,6 @@ __all__ = [
     "ConvergenceWarning",
     "DoubleSamples",
     "Observations",
+    "complete",
     "double_samples",
 ]

@@ -1,17 +1,42 @@
 """A completed matrix, held as factors."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, fields, replace
+from typing import Any
 
 import numpy as np
-from numpy.typing import ArrayLike
+from numpy.typing import ArrayLike, DTypeLike, NDArray
 
 from .. import _checks
-from .._types import Floats, Labels, Shape, ValueRange
+from .._native import core
+from .._runtime import thread_count
+from .._types import Data, Floats, Indices, Labels, Shape, ValueRange
+from ..observations import as_observations
+from . import archive
+from .folding import fold_rows
+from .uncertainty import Uncertainty
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(frozen=True, eq=False, repr=False)
 class Completion:
-    """The matrix `offset + left @ right.T`, clipped to `value_range`."""
+    """The matrix `offset + left @ right.T`, clipped to `value_range`.
+
+    Attributes
+    ----------
+    left, right : ndarray of shape (rows, rank) and (cols, rank)
+        Row and column offsets, where the data have them, count as one component each.
+    row_labels, col_labels : tuple or None
+        The labels of the data.
+    converged : bool
+        False if the fit stopped at an iteration limit.
+    objective, gap : float or None
+        The square-root lasso's objective and relative duality gap.
+    symmetric : bool
+        Whether (i, j) and (j, i) are one cell.
+    noise_variance : float or None
+        The variance of an observation that the components do not explain.
+    degrees_of_freedom : float or None
+        The effective number of parameters fitted.
+    """
 
     left: Floats
     right: Floats
@@ -22,6 +47,24 @@ class Completion:
     converged: bool = True
     objective: float | None = None
     gap: float | None = None
+    symmetric: bool = False
+    noise_variance: float | None = None
+    degrees_of_freedom: float | None = None
+    uncertainty: Uncertainty | None = None
+    #: Sorted positions `row * shape[1] + col` of the cells known exactly, and their values.
+    exact_cells: tuple[Indices, Floats] | None = None
+
+    def __post_init__(self) -> None:
+        for name in ("left", "right"):
+            factor = np.require(getattr(self, name), np.float64, ["C", "A", "E"])
+            object.__setattr__(self, name, factor)
+        if not (self.left.ndim == self.right.ndim == 2 and self.rank == self.right.shape[1]):
+            raise ValueError(
+                "left and right must be matrices with equally many columns, "
+                f"not of shapes {self.left.shape} and {self.right.shape}"
+            )
+        if self.symmetric and len(self.left) != len(self.right):
+            raise ValueError(f"a symmetric matrix must be square, not of shape {self.shape}")
 
     @property
     def shape(self) -> Shape:
@@ -31,15 +74,169 @@ class Completion:
     def rank(self) -> int:
         return self.left.shape[1]
 
+    @property
+    def factors(self) -> tuple[Floats, Floats]:
+        """`left` and `right`."""
+        return self.left, self.right
+
     def predict(self, rows: ArrayLike, cols: ArrayLike) -> Floats:
-        rows = _checks.indices("rows", rows, self.shape[0])
-        cols = _checks.indices("cols", cols, self.shape[1])
-        return self._finish(np.einsum("...k,...k->...", self.left[rows], self.right[cols]))
+        """The estimates of the cells at positions `rows` and `cols`, which are broadcast."""
+        return self._predict(*self._cells(rows, cols))[()]
 
     def to_dense(self) -> Floats:
+        """The whole estimate, as an array."""
         _checks.dense_size("to_dense", self.shape)
-        return self._finish(self.left @ self.right.T)
+        table = self._finish(self.left @ self.right.T)
+        if self.exact_cells is not None:
+            table.put(*self.exact_cells)
+        if self.symmetric:
+            np.copyto(table, table.T, where=np.tri(len(table), k=-1, dtype=bool))
+        return table
+
+    def to_frame(self, library: str = "pandas") -> Any:
+        """The whole estimate as a labelled "pandas" or "polars" frame."""
+        if _checks.choice("library", library, ("pandas", "polars")) == "polars":
+            import polars
+
+            names = self.col_labels and [str(label) for label in self.col_labels]
+            return polars.DataFrame(self.to_dense(), schema=names, orient="row")
+        import pandas
+
+        index, columns = (
+            None if labels is None else pandas.Index(labels)
+            for labels in (self.row_labels, self.col_labels)
+        )
+        return pandas.DataFrame(self.to_dense(), index, columns, copy=False)
+
+    def interval(
+        self, rows: ArrayLike, cols: ArrayLike, confidence: float = 0.9
+    ) -> tuple[Floats, Floats]:
+        """Lower and upper ends for a new observation of each cell.
+
+        They cover the share `confidence` of cells like those that were observed, and are wider
+        for noisy or little-seen rows and columns.
+        """
+        confidence = _checks.probability("confidence", confidence)
+        rows, cols = self._cells(rows, cols)
+        centre = self._predict(rows, cols)
+        reach = self._known_uncertainty("interval").half_width(rows, cols, confidence)
+        reach = np.where(self._find_exact(rows, cols)[0], 0.0, reach)
+        limits = self.value_range or (-np.inf, np.inf)
+        return np.clip(centre - reach, *limits), np.clip(centre + reach, *limits)
+
+    def fold_in(self, new_rows: Data, *, n_threads: int | None = None) -> "Completion":
+        """Completes new rows of the same columns, without refitting.
+
+        Returns a Completion of those rows alone. Labelled columns are matched by label.
+        """
+        data = as_observations(new_rows, "new_rows", allow_empty=True)
+        _checks.factorable("new_rows", data.shape)
+        _checks.within_range("new_rows", data.values, self.value_range)
+        left, uncertainty = fold_rows(
+            data,
+            self.col_labels,
+            self.factors,
+            self.offset,
+            self._known_uncertainty("fold_in"),
+            thread_count(n_threads),
+        )
+        return replace(
+            self,
+            left=left,
+            row_labels=data.row_labels,
+            symmetric=False,
+            degrees_of_freedom=None,
+            uncertainty=uncertainty,
+            exact_cells=None,
+        )
+
+    def with_exact_cells(self, observations: Data) -> "Completion":
+        """A copy that returns the given values at their cells; the last of repeats counts."""
+        data = as_observations(observations, "observations", allow_empty=True)
+        if data.shape != self.shape:
+            raise ValueError(f"observations has shape {data.shape}, but the fit has {self.shape}")
+        _checks.within_range("observations", data.values, self.value_range)
+        rows, cols = self._cells(data.rows, data.cols)
+        keys, values = rows * self.shape[1] + cols, data.values
+        if self.exact_cells is not None:
+            keys, values = (
+                np.append(self.exact_cells[0], keys),
+                np.append(self.exact_cells[1], values),
+            )
+        keys, last = np.unique(keys[::-1], return_index=True)
+        return replace(self, exact_cells=(keys, values[::-1][last]) if len(keys) else None)
+
+    def save(self, path: archive.File) -> None:
+        """Writes a NumPy archive, with no pickle inside, to a path or a binary file."""
+        archive.write(path, {field.name: getattr(self, field.name) for field in fields(self)})
+
+    @classmethod
+    def load(cls, path: archive.File) -> "Completion":
+        """Reads what `save` wrote. A damaged, foreign or newer file raises ValueError."""
+        return archive.read(path, cls)
+
+    def __array__(self, dtype: DTypeLike | None = None, copy: bool | None = None) -> NDArray[Any]:
+        if copy is False:
+            raise ValueError("a Completion holds factors, so it cannot be viewed as an array")
+        return np.asarray(self.to_dense(), dtype)
+
+    def __repr__(self) -> str:
+        facts = [f"{self.shape[0]:,}×{self.shape[1]:,}", f"rank {self.rank}"]
+        if self.symmetric:
+            facts.append("symmetric")
+        if self.noise_variance is not None:
+            facts.append(f"noise deviation {self.noise_variance**0.5:.3g}")
+        if self.degrees_of_freedom is not None:
+            facts.append(f"{self.degrees_of_freedom:,.0f} degrees of freedom")
+        if self.value_range is not None:
+            facts.append("values from {:g} to {:g}".format(*self.value_range))
+        if self.exact_cells is not None:
+            facts.append(f"{len(self.exact_cells[0]):,} exact cells")
+        if self.gap is not None:
+            facts.append(f"duality gap {self.gap:.1e}")
+        if not self.converged:
+            facts.append("not converged")
+        return f"Completion({', '.join(facts)})"
+
+    def _cells(self, rows: ArrayLike, cols: ArrayLike) -> tuple[Indices, Indices]:
+        """Checked indices of one shape; in the upper triangle if the matrix is symmetric."""
+        rows = _checks.indices("rows", rows, self.shape[0])
+        cols = _checks.indices("cols", cols, self.shape[1])
+        if rows.shape != cols.shape:
+            try:
+                rows, cols = np.broadcast_arrays(rows, cols)
+            except ValueError:
+                raise ValueError(
+                    f"rows and cols do not match: their shapes are {rows.shape} and {cols.shape}"
+                ) from None
+            _checks.dense_size("rows and cols", (rows.size, 1))
+        return (np.minimum(rows, cols), np.maximum(rows, cols)) if self.symmetric else (rows, cols)
+
+    def _predict(self, rows: Indices, cols: Indices) -> Floats:
+        products = core.predict_cells(self.left, self.right, rows.ravel(), cols.ravel())
+        values = self._finish(products).reshape(rows.shape)
+        if self.exact_cells is not None:
+            is_exact, exact = self._find_exact(rows, cols)
+            np.copyto(values, exact, where=is_exact)
+        return values
+
+    def _find_exact(self, rows: Indices, cols: Indices) -> tuple[Any, Any]:
+        """Whether each cell is known exactly, and if so its value."""
+        if self.exact_cells is None:
+            return False, 0.0
+        keys, values = self.exact_cells
+        wanted = rows * self.shape[1] + cols
+        at = np.minimum(keys.searchsorted(wanted), len(keys) - 1)
+        return keys[at] == wanted, values[at]
 
     def _finish(self, products: Floats) -> Floats:
-        values = products + self.offset
-        return values if self.value_range is None else np.clip(values, *self.value_range)
+        products += self.offset
+        return products.clip(*self.value_range, out=products) if self.value_range else products
+
+    def _known_uncertainty(self, purpose: str) -> Uncertainty:
+        if self.uncertainty is None:
+            raise ValueError(
+                f"{purpose} needs to know the noise, which neither the square-root lasso nor bare "
+                'factors tell; fit with complete(data) or complete(data, method="fast")'
+            )
+        return self.uncertainty
