@@ -3,6 +3,7 @@
 from ._runtime import ConvergenceWarning
 from .completion import Completion
 from .completion.api import complete
+from .confidence import ErrorBound, estimate_error
 from .observations import Observations
 from .pairs import DoubleSamples, double_samples
 
@@ -12,7 +13,9 @@ __all__ = [
     "Completion",
     "ConvergenceWarning",
     "DoubleSamples",
+    "ErrorBound",
     "Observations",
     "complete",
     "double_samples",
+    "estimate_error",
 ]

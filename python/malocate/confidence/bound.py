@@ -1,0 +1,48 @@
+"""What is known of a completion's error."""
+
+import math
+from dataclasses import dataclass
+from typing import Literal
+
+
+@dataclass(frozen=True)
+class ErrorBound:
+    """The mean squared error per entry of one completion, against the noise-free matrix.
+
+    Attributes
+    ----------
+    estimate
+        Point estimate. Infinite if no held-out cell was answered.
+    upper
+        Upper confidence bound, calibrated by simulation. Like `estimate`, it takes unanswered
+        cells to resemble the answered ones.
+    guaranteed
+        Upper bound that is proved for finite samples, whichever cells go unanswered. Infinite
+        without a value range.
+    includes_noise
+        True where error and noise could not be separated, so that the figures hold both.
+    scope
+        "matrix" if the held-out cells were uniform draws; "observed" if the figures speak only of
+        cells like those seen.
+    standard_error
+        Of `estimate`.
+    confidence
+        The level of `upper` and `guaranteed`.
+    """
+
+    estimate: float = math.inf
+    upper: float = math.inf
+    guaranteed: float = math.inf
+    includes_noise: bool = True
+    scope: Literal["matrix", "observed"] = "observed"
+    standard_error: float = math.inf
+    confidence: float = 0.95
+
+    def __str__(self) -> str:
+        where = "over the matrix" if self.scope == "matrix" else "on cells like those observed"
+        noise = ", noise included" if self.includes_noise else ""
+        proved = f", guaranteed {self.guaranteed:.3g}" if math.isfinite(self.guaranteed) else ""
+        return (
+            f"mean squared error {self.estimate:.3g} {where}{noise} "
+            f"({100 * self.confidence:g}% upper bound {self.upper:.3g}{proved})"
+        )

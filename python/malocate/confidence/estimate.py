@@ -1,0 +1,97 @@
+"""The error of one completion, from observations that it has not seen."""
+
+from dataclasses import replace
+
+from .. import _checks
+from .._types import Data, ValueRange
+from ..completion import Completion
+from ..observations import Observations, as_observations
+from .bound import ErrorBound
+from .calibrated import calibrated_bound
+from .guarantee import guaranteed_loss, noise_by_cell
+from .noise import Repeats, find_repeats, repeats_by_chance, spread_like
+
+
+def estimate_error(
+    fit: Completion,
+    held_out: Data,
+    training: Data | None = None,
+    value_range: ValueRange | None = None,
+    noise_variance: float | None = None,
+    uniform: bool = False,
+    confidence: float = 0.95,
+) -> ErrorBound:
+    """Estimates and bounds the mean squared error per entry of `fit`.
+
+    Parameters
+    ----------
+    fit
+        The completion to judge.
+    held_out
+        Independent observations that played no part in `fit`. In `Observations`, a NaN value is
+        a cell that went unanswered; `guaranteed` counts it at its worst.
+    training
+        What `fit` was fitted on. Its repeated cells help to separate noise from error, unless
+        they are spread unlike the held-out cells.
+    value_range
+        The limits of every possible observation, which `guaranteed` needs.
+    noise_variance
+        The noise variance averaged over cells, if known.
+    uniform
+        True if cells were drawn uniformly from the whole matrix, in `training` as in `held_out`.
+        Otherwise the result speaks only of cells like those observed.
+    confidence
+        The level of the upper bounds.
+    """
+    if not isinstance(fit, Completion):
+        raise TypeError(f"fit must be a Completion, not {type(fit).__name__}")
+    value_range = _checks.value_range(value_range)
+    confidence = _checks.probability("confidence", confidence)
+    if noise_variance is not None:
+        noise_variance = _checks.positive("noise_variance", noise_variance, or_zero=True)
+    held_out = _sample_of(fit, "held_out", held_out, value_range)
+    if training is not None:
+        training = _sample_of(fit, "training", training, value_range)
+
+    noise: Repeats | float | None = noise_variance
+    noise_samples = None
+    if noise_variance is None:
+        noise = find_repeats([held_out])
+        if training is not None:
+            pooled = find_repeats([held_out, training])
+            even = spread_like(pooled, held_out) and (not uniform or repeats_by_chance(training))
+            noise = pooled if even else noise
+            if uniform:
+                # Zeroing only weakens the bet, so this choice cannot break the guarantee.
+                noise_samples = noise_by_cell(training) * even
+        if not uniform and not spread_like(noise, held_out):
+            noise = None
+
+    loss = guaranteed_loss(
+        fit,
+        held_out,
+        value_range,
+        1 - confidence,
+        uniform_over=bool(uniform),
+        noise_samples=noise_samples,
+    )
+    bound = calibrated_bound(fit, held_out, training, noise, confidence)
+    scoped = replace(bound, scope="matrix" if uniform else "observed")
+    return with_guarantee(scoped, loss - (noise_variance or 0.0))
+
+
+def with_guarantee(bound: ErrorBound, guaranteed: float) -> ErrorBound:
+    """Raising a guarantee keeps it true, so it is never reported below the calibrated bound."""
+    if bound.upper == float("inf"):
+        return replace(bound, guaranteed=max(guaranteed, 0.0))
+    return replace(bound, guaranteed=max(guaranteed, bound.upper, 0.0))
+
+
+def _sample_of(
+    fit: Completion, name: str, data: Data, value_range: ValueRange | None
+) -> Observations:
+    sample = as_observations(data, name)
+    if sample.shape != fit.shape:
+        raise ValueError(f"{name} has shape {sample.shape}, but fit has shape {fit.shape}")
+    _checks.within_range(name, sample.asked[2], value_range)
+    return sample
