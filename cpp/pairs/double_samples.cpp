@@ -1,26 +1,46 @@
 #include "pairs/double_samples.hpp"
 
-#include <unordered_map>
-#include <vector>
+#include <limits>
+#include <stdexcept>
+
+#include "pairs/methods.hpp"
 
 namespace malocate {
+namespace pairs {
 
-DoubleSamples double_samples(Context&, const Observations& data) {
-  const Index most = data.size() / 2;
-  DoubleSamples pairs{0, make_buffer<std::int64_t>(most), make_buffer<std::int64_t>(most),
-                      make_buffer<double>(most), make_buffer<double>(most)};
-  std::unordered_map<std::uint64_t, double> waiting;
-  for (Index i = 0; i < data.size(); ++i) {
-    const auto key = static_cast<std::uint64_t>(data.rows[i]) * data.n_cols + data.cols[i];
-    const auto [entry, is_first] = waiting.try_emplace(key, data.values[i]);
-    if (is_first) continue;
-    pairs.rows[pairs.size] = data.rows[i];
-    pairs.cols[pairs.size] = data.cols[i];
-    pairs.first[pairs.size] = entry->second;
-    pairs.second[pairs.size++] = data.values[i];
-    waiting.erase(entry);
+DoubleSamples allocate_pairs(Index size) {
+  return {size, make_buffer<std::int64_t>(size), make_buffer<std::int64_t>(size),
+          make_buffer<double>(size), make_buffer<double>(size)};
+}
+
+void write_pairs(const Observations& data, std::span<const Match> matches, DoubleSamples& pairs,
+                 Index offset) {
+  const auto copy = [&](const auto* __restrict from, auto* __restrict to, auto which) {
+    for (const Match& match : matches) *to++ = from[match.*which];
+  };
+  copy(data.rows.data(), pairs.rows.get() + offset, &Match::second);
+  copy(data.cols.data(), pairs.cols.get() + offset, &Match::second);
+  copy(data.values.data(), pairs.second.get() + offset, &Match::second);
+  copy(data.values.data(), pairs.first.get() + offset, &Match::first);
+}
+
+}  // namespace pairs
+
+DoubleSamples double_samples(Context& context, const Observations& data) {
+  constexpr Index kCachedCells = 1 << 20, kCellsPerObservation = 1;
+  constexpr Index kCachedObservations = 60'000;
+
+  if (data.size() > std::numeric_limits<std::int32_t>::max()) {
+    throw std::length_error("data has more than the limit of 2^31 - 1 observations");
   }
-  return pairs;
+  if (data.size() < 2) return pairs::allocate_pairs(0);
+  if (data.n_rows * data.n_cols <= std::min(kCachedCells, kCellsPerObservation * data.size())) {
+    return pairs::pair_by_cell(context, data);
+  }
+  if (data.size() > kCachedObservations && pairs::can_partition(data)) {
+    return pairs::pair_by_partition(context, data);
+  }
+  return pairs::pair_by_hash(data);
 }
 
 }  // namespace malocate

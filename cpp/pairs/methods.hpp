@@ -1,0 +1,39 @@
+// The ways of pairing, which all give the same result, and what they share.
+#pragma once
+
+#include <bit>
+#include <cstdint>
+#include <span>
+
+#include "pairs/double_samples.hpp"
+
+namespace malocate::pairs {
+
+// One table entry per cell: for shapes with few cells.
+DoubleSamples pair_by_cell(Context& context, const Observations& data);
+
+// One hash table: for as many observations as the cache holds.
+DoubleSamples pair_by_hash(const Observations& data);
+
+// Partitions first, so that each hash table fits in cache.
+bool can_partition(const Observations& data);
+DoubleSamples pair_by_partition(Context& context, const Observations& data);
+
+// Where a pair's two observations lie.
+struct Match {
+  std::uint32_t first, second;
+};
+
+// The bits needed to number `count` things.
+inline int bits_for(Index count) { return std::bit_width(static_cast<std::uint64_t>(count - 1)); }
+
+inline std::uint64_t cell_key(const Observations& data, Index i) {
+  return static_cast<std::uint64_t>(data.rows[i]) * data.n_cols + data.cols[i];
+}
+
+DoubleSamples allocate_pairs(Index size);
+
+void write_pairs(const Observations& data, std::span<const Match> matches, DoubleSamples& pairs,
+                 Index offset);
+
+}  // namespace malocate::pairs
