@@ -2,15 +2,6 @@
 #include "pairs/double_samples.hpp"
 
 namespace malocate::bindings {
-namespace {
-
-template <class Scalar>
-Array<Scalar> adopt_buffer(Buffer<Scalar> buffer, Index size) {
-  const py::capsule owner(buffer.get(), [](void* data) { delete[] static_cast<Scalar*>(data); });
-  return Array<Scalar>(size, buffer.release(), owner);
-}
-
-}  // namespace
 
 void bind_pairs(py::module_& module) {
   module.def("double_samples", [](const py::object& data, int n_threads) {
@@ -18,10 +9,11 @@ void bind_pairs(py::module_& module) {
     auto pairs = run_unlocked(n_threads, py::none(), [&](Context& context) {
       return double_samples(context, observations);
     });
-    return py::make_tuple(adopt_buffer(std::move(pairs.rows), pairs.size),
-                          adopt_buffer(std::move(pairs.cols), pairs.size),
-                          adopt_buffer(std::move(pairs.first), pairs.size),
-                          adopt_buffer(std::move(pairs.second), pairs.size));
+    const py::capsule owner(pairs.memory.release(),
+                            [](void* memory) { delete[] static_cast<std::byte*>(memory); });
+    const auto column = [&](auto* start) { return py::array(pairs.size, start, owner); };
+    return py::make_tuple(column(pairs.rows), column(pairs.cols), column(pairs.first),
+                          column(pairs.second));
   });
 }
 

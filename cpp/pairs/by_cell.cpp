@@ -80,7 +80,7 @@ DoubleSamples pair_by_cell(Context& context, const Observations& data) {
   std::vector<Index> offsets(count + 1);
   for (Index s = 0; s < count; ++s) offsets[s + 1] = offsets[s] + stretches[s].inherit(carried);
 
-  auto pairs = allocate_pairs(offsets.back());
+  DoubleSamples pairs(offsets.back());
   context.for_each(count, [&](Index s, int) {
     Index offset = offsets[s];
     stretches[s].scan([&](std::span<const Match> matches) {

@@ -83,7 +83,7 @@ class Partitions {
       offsets[chunk + 1] = offsets[chunk];
       for (Index p = 0; p < partitions_; ++p) offsets[chunk + 1] += run(chunk, p).size;
     }
-    auto pairs = allocate_pairs(offsets.back());
+    DoubleSamples pairs(offsets.back());
     struct Scratch {
       Buffer<std::uint64_t> is_second;
       Buffer<std::uint32_t> firsts;
@@ -167,7 +167,7 @@ DoubleSamples pair_by_hash(const Observations& data) {
   Matcher matcher(data.size());
   CellHash(data).fill(0, data.size(), matcher.prepare(data.size()));
   const auto matches = matcher.match(0);
-  auto pairs = allocate_pairs(matches.size());
+  DoubleSamples pairs(matches.size());
   write_pairs(data, matches, pairs, 0);
   return pairs;
 }

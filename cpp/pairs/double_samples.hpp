@@ -1,5 +1,6 @@
 #pragma once
 
+#include <cstddef>
 #include <cstdint>
 
 #include "core/buffer.hpp"
@@ -8,10 +9,14 @@
 
 namespace malocate {
 
+// Four arrays in one block of memory.
 struct DoubleSamples {
-  Index size = 0;
-  Buffer<std::int64_t> rows, cols;
-  Buffer<double> first, second;
+  explicit DoubleSamples(Index size);
+
+  Index size;
+  Buffer<std::byte> memory;
+  std::int64_t *rows, *cols;
+  double *first, *second;
 };
 
 // Pairs each cell's observations in order of arrival: its first with its second, its third with

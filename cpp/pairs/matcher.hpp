@@ -1,6 +1,8 @@
 #pragma once
 
 #include <algorithm>
+#include <cstddef>
+#include <limits>
 #include <utility>
 
 #include "pairs/methods.hpp"
@@ -42,69 +44,68 @@ class Matcher {
   // Room for the next batch.
   std::uint64_t* prepare(Index size) {
     size_ = size;
-    if (!heads_) heads_ = make_buffer<Link>(Index{1} << slot_bits_);
-    if (size > capacity_) {
-      capacity_ = size + size / 8;
-      hashes_ = make_buffer<std::uint64_t>(capacity_);
-      earlier_ = make_buffer<Link>(capacity_);
-      suspects_ = make_buffer<Link>(capacity_);
-      matches_ = make_buffer<Match>(capacity_ / 2 + 1);
+    const Index link_bytes = has_short_links() ? sizeof(std::uint16_t) : sizeof(std::uint32_t);
+    const Index bytes = (size + 2) * (sizeof(std::uint64_t) + sizeof(Match) / 2 + sizeof(bool)) +
+                        (slots() + 2 * size + 2) * link_bytes;
+    if (bytes > capacity_) {
+      capacity_ = bytes + bytes / 8;
+      memory_ = make_buffer<std::byte>(capacity_);
     }
-    return hashes_.get();
+    return reinterpret_cast<std::uint64_t*>(memory_.get()) + 1;
   }
 
   // The batch's pairs as places in it, by order of the second. Low `ignored_bits` are not compared.
   std::span<Match> match(int ignored_bits) {
-    const Index suspects = link();
-    const std::uint64_t* const hashes = hashes_.get();
     const std::uint64_t tolerance = (std::uint64_t{1} << ignored_bits) - 1;
-    Link* const earlier = earlier_.get();
-    std::size_t count = 0;
-    for (const Link place : std::span(suspects_.get(), suspects)) {
-      Link other = earlier[place];
-      while ((hashes[other] ^ hashes[place]) > tolerance) {
-        other = earlier[other] & ~kPaired;
-        if (other == kNone) break;
-      }
-      if (other == kNone) continue;
-      const Link paired = ~earlier[other] & kPaired;
-      earlier[place] |= paired;
-      matches_[count] = {other, place};
-      count += paired != 0;
-    }
-    return {matches_.get(), count};
+    return has_short_links() ? match<std::uint16_t>(tolerance) : match<std::uint32_t>(tolerance);
   }
 
  private:
-  using Link = std::uint32_t;
-  // Marks, in the link that leaves it, the second of a pair.
-  static constexpr Link kPaired = Link{1} << 31;
-  static constexpr Link kNone = kPaired - 1;
-  static constexpr Index kSlotsPerHash = 4;
+  static constexpr Index kSlotsPerHash = 5;
 
-  // Returns the number of suspects.
-  Index link() {
-    const std::uint64_t* __restrict hashes = hashes_.get();
-    Link* __restrict heads = heads_.get();
-    Link* __restrict earlier = earlier_.get();
-    Link* __restrict suspects = suspects_.get();
-    std::fill_n(heads, Index{1} << slot_bits_, kNone);
+  Index slots() const { return Index{1} << slot_bits_; }
+  bool has_short_links() const { return size_ <= std::numeric_limits<std::uint16_t>::max(); }
+
+  // Links count places from 1, and 0 ends a chain.
+  template <class Link>
+  [[gnu::noinline]] std::span<Match> match(std::uint64_t tolerance) {
+    const Index size = size_;
+    auto* const hashes = reinterpret_cast<std::uint64_t*>(memory_.get());
+    auto* const matches = reinterpret_cast<Match*>(hashes + size + 1);
+    auto* const heads = reinterpret_cast<Link*>(matches + size / 2 + 1);
+    Link* const earlier = heads + slots();
+    Link* const suspects = earlier + size + 1;
+    auto* const is_second = reinterpret_cast<bool*>(suspects + size + 1);
+
+    std::fill_n(heads, slots(), 0);
     const int shift = 64 - slot_bits_;
-    Index count = 0;
-    for (Index place = 0, size = size_; place < size; ++place) {
+    std::size_t suspect_count = 0;
+#pragma GCC unroll 4
+    for (Index place = 1; place <= size; ++place) {
       const Link before = std::exchange(heads[hashes[place] >> shift], place);
       earlier[place] = before;
-      suspects[count] = place;
-      count += before != kNone;
+      suspects[suspect_count] = place;
+      suspect_count += before != 0;
     }
-    return count;
+
+    std::fill_n(is_second + 1, size, false);
+    is_second[0] = true;  // so nothing pairs with the end of a chain
+    std::size_t count = 0;
+    for (const Link place : std::span(suspects, suspect_count)) {
+      Link other = earlier[place];
+      while ((hashes[other] ^ hashes[place]) > tolerance && (other = earlier[other]) != 0) continue;
+      const bool paired = !is_second[other];
+      is_second[place] = paired;
+      matches[count] = {other - 1u, place - 1u};
+      count += paired;
+    }
+    return {matches, count};
   }
 
   int slot_bits_;
-  Index size_ = 0, capacity_ = -1;
-  Buffer<std::uint64_t> hashes_;
-  Buffer<Link> heads_, earlier_, suspects_;
-  Buffer<Match> matches_;
+  Index size_ = 0, capacity_ = 0;
+  // One block, which the allocator keeps between calls where it would return several to the system.
+  Buffer<std::byte> memory_;
 };
 
 }  // namespace malocate::pairs

@@ -3,11 +3,15 @@
 
 #include <bit>
 #include <cstdint>
+#include <optional>
 #include <span>
 
 #include "pairs/double_samples.hpp"
 
 namespace malocate::pairs {
+
+// No table at all, if each cell's observations are adjacent because the cells come in order.
+std::optional<DoubleSamples> pair_if_sorted(Context& context, const Observations& data);
 
 // One table entry per cell: for shapes with few cells.
 DoubleSamples pair_by_cell(Context& context, const Observations& data);
@@ -31,9 +35,16 @@ inline std::uint64_t cell_key(const Observations& data, Index i) {
   return static_cast<std::uint64_t>(data.rows[i]) * data.n_cols + data.cols[i];
 }
 
-DoubleSamples allocate_pairs(Index size);
+inline void write_pair(const Observations& data, Match match, DoubleSamples& pairs, Index at) {
+  pairs.rows[at] = data.rows[match.second];
+  pairs.cols[at] = data.cols[match.second];
+  pairs.first[at] = data.values[match.first];
+  pairs.second[at] = data.values[match.second];
+}
 
-void write_pairs(const Observations& data, std::span<const Match> matches, DoubleSamples& pairs,
-                 Index offset);
+inline void write_pairs(const Observations& data, std::span<const Match> matches,
+                        DoubleSamples& pairs, Index offset) {
+  for (const Match match : matches) write_pair(data, match, pairs, offset++);
+}
 
 }  // namespace malocate::pairs
