@@ -38,6 +38,7 @@ from malocate._runtime import thread_count
 from measure import Run, measure
 from threadpoolctl import threadpool_limits
 
+CORES = thread_count(None)
 #: A contender's turns stop once they would take longer than this, so a slow one runs only once.
 SECONDS_PER_CONTENDER = 2.0
 #: Quick calls are repeated within a turn until it lasts this long.
@@ -102,7 +103,7 @@ def describe_machine() -> str:
         names = [line for line in cpu_info.read_text().splitlines() if "model name" in line]
         processor = names[0].partition(": ")[2] if names else processor
     return (
-        f"{processor}, {thread_count(None)} cores, {platform.system()}; "
+        f"{processor}, {CORES} cores, {platform.system()}; "
         f"Python {platform.python_version()}, NumPy {import_module('numpy').__version__}, "
         f"malocate {malocate.__version__} ({_native.instruction_set})"
     )
@@ -168,11 +169,10 @@ class Comparison:
         """
         if not self.wants(name):
             return []
-        cores = thread_count(None)
         variants = [ours] if isinstance(ours, Contender) else ours
-        own = [self._tune(variant, [cores], error, target) for variant in variants]
+        own = [self._tune(variant, [CORES], error, target) for variant in variants]
         target = own[0].error if target is None else target
-        others = [self._tune_peer(peer, sorted({1, cores}), error, target) for peer in peers]
+        others = [self._tune_peer(peer, sorted({1, CORES}), error, target) for peer in peers]
         self._take_turns([entry for entry in own + others if not entry.failure])
 
         working = [entry for entry in others if not entry.failure]

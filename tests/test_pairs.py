@@ -40,8 +40,9 @@ def test_agrees_with_brute_force_on_any_shape(source, cell_bits, row_bits):
     shape = n_rows, 2**cell_bits // n_rows
     cells = source.draw(st.lists(st.integers(0, shape[0] * shape[1] - 1), min_size=1))
     keys = source.draw(st.lists(st.sampled_from(cells), min_size=1, max_size=200))
-    data = numbered(np.array(keys), shape)
-    assert listed(ma.double_samples(data)) == brute_force(data)
+    for ordered in (keys, sorted(keys)):
+        data = numbered(np.array(ordered), shape)
+        assert listed(ma.double_samples(data)) == brute_force(data)
 
 
 SIZE = 300_001
@@ -49,10 +50,13 @@ LARGE = {
     "one cell": ((1, 1), lambda rng: np.zeros(SIZE, int)),
     "small shape": ((200, 150), lambda rng: rng.integers(30_000, size=SIZE)),
     "few repeats": ((3000, 3000), lambda rng: rng.integers(9 * 10**6, size=SIZE)),
-    "no repeats": ((10**6, 10**6), lambda rng: np.arange(SIZE) * 10**6),
+    "no repeats": ((10**6, 10**6), lambda rng: rng.permutation(SIZE) * 10**6),
+    "one large table": ((10**6, 10**6), lambda rng: rng.integers(50_000, size=100_000)),
+    "long sorted runs": ((10**6, 10**6), lambda rng: np.sort(rng.integers(2000, size=SIZE))),
+    "sorted but the last": ((10**6, 10**6), lambda rng: np.append(np.arange(SIZE), 7)),
     "strided": ((2**20, 2**20), lambda rng: rng.integers(2**16, size=SIZE) << 24),
     "sorted": ((10**6, 10**6), lambda rng: np.sort(rng.integers(SIZE, size=SIZE))),
-    "skewed": ((10**6, 10**6), lambda rng: rng.zipf(1.2, size=SIZE) % 10**12),
+    "skewed": ((10**6, 10**6), lambda rng: rng.zipf(1.4, size=SIZE) % 10**12),
     "widest keys": ((2**31, 2**32 - 1), lambda rng: rng.integers(2**17, size=SIZE) << 45),
 }
 

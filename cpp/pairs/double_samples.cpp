@@ -16,15 +16,15 @@ DoubleSamples::DoubleSamples(Index size)
       second(first + size) {}
 
 DoubleSamples double_samples(Context& context, const Observations& data) {
-  constexpr Index kCachedCells = 1 << 20, kCellsPerObservation = 1;
-  constexpr Index kCachedObservations = 1 << 17;
+  // Past these sizes a table takes more than 4 MB, and partitioning repays its extra passes.
+  constexpr Index kCachedCells = 1 << 20, kCachedObservations = 1 << 17;
 
   if (data.size() > std::numeric_limits<std::int32_t>::max()) {
     throw std::length_error("data has more than the limit of 2^31 - 1 observations");
   }
   if (data.size() < 2) return DoubleSamples(0);
   if (auto found = pairs::pair_if_sorted(context, data)) return std::move(*found);
-  if (data.n_rows * data.n_cols <= std::min(kCachedCells, kCellsPerObservation * data.size())) {
+  if (data.n_rows * data.n_cols <= std::min(kCachedCells, data.size())) {
     return pairs::pair_by_cell(context, data);
   }
   if (data.size() > kCachedObservations && pairs::can_partition(data)) {

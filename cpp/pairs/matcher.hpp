@@ -20,10 +20,12 @@ class CellHash {
 
   void fill(Index begin, Index end, std::uint64_t* __restrict hashes) const {
     const std::uint64_t unit = std::uint64_t{1} << (64 - bits_);
+    const int shift = bits_ / 2;
     for (Index i = begin; i < end; ++i) {
-      // One multiplication alone would map some strides to a few slots.
-      const std::uint64_t once = cell_key(data_, i) * (0x9e3779b97f4a7c15 * unit);
-      *hashes++ = (once ^ ((once >> (bits_ / 2)) & -unit)) * 0xbf58476d1ce4e5b9;
+      // SplitMix64's constants. With a round fewer, some strides crowd into a few slots.
+      std::uint64_t hash = cell_key(data_, i) * (0x9e3779b97f4a7c15 * unit);
+      hash = (hash ^ ((hash >> shift) & -unit)) * 0xbf58476d1ce4e5b9;
+      *hashes++ = (hash ^ ((hash >> shift) & -unit)) * 0x94d049bb133111eb;
     }
   }
 

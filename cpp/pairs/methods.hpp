@@ -44,7 +44,11 @@ inline void write_pair(const Observations& data, Match match, DoubleSamples& pai
 
 inline void write_pairs(const Observations& data, std::span<const Match> matches,
                         DoubleSamples& pairs, Index offset) {
-  for (const Match match : matches) write_pair(data, match, pairs, offset++);
+  constexpr std::size_t kAhead = 48;  // a first value may lie anywhere in memory
+  for (std::size_t i = 0; i < matches.size(); ++i) {
+    if (i + kAhead < matches.size()) __builtin_prefetch(&data.values[matches[i + kAhead].first]);
+    write_pair(data, matches[i], pairs, offset + i);
+  }
 }
 
 }  // namespace malocate::pairs

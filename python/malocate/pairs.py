@@ -30,7 +30,7 @@ def double_samples(data: Data, *, n_threads: int | None = None) -> DoubleSamples
     Parameters
     ----------
     data : Observations, array, data frame or sparse matrix
-        The measurements. Time and memory are linear in their number, whatever the shape.
+        Up to 2³¹ − 1 measurements. Time and memory are linear in their number, whatever the shape.
     n_threads : int, optional
         By default, every available core. The result does not depend on it.
 
