@@ -73,6 +73,7 @@ def test_spellings_of_a_file_give_the_same_cells(read, spell):
         ("x,p,1\ny,p,2\n", [("x", "p", 1), ("y", "p", 2)]),
         ("1,5,.5\n1,6,2\n2,5,3\n", [("1", "5", 0.5), ("1", "6", 2), ("2", "5", 3)]),
         ("userId,Id,rating,timestamp\n1,1000000000000,4,9\n", [("1", "1000000000000", 4)]),
+        ("userId,Id,rating,seen\n1,5,4,yes\n1,6,3,yes\n", [("1", "5", 4), ("1", "6", 3)]),
         ("env,rep,gen,yield\nE,R1,G,1\nE,R2,G,2\n", [("E", "G", 1), ("E", "G", 2)]),
         ("Value,note,Column,Row\n1,,c,r\n,late,d,r\n", [("r", "c", 1)]),
         ('a,b\n"1,234.5",−2\n', [(0, "a", 1234.5), (0, "b", -2)]),

@@ -61,8 +61,10 @@ def _named(sheet: Sheet, columns: list[int], *roles: str) -> list[int]:
     return [column for column in columns if role_of(sheet.title(column)) in roles]
 
 
-def _is_whole(sheet: Sheet, column: int) -> bool:
-    return bool(np.all(sheet.plain(column) == np.round(sheet.plain(column))))
+def _is_key(sheet: Sheet, column: int) -> bool:
+    """Whether the column may hold labels: words, or whole numbers without a gap."""
+    numbers = sheet.plain(column)
+    return bool(np.any(sheet.kinds[:, column] == Kind.WORD) or np.all(numbers == numbers.round()))
 
 
 def _distinct_share(sheet: Sheet, columns: list[int]) -> float:
@@ -85,23 +87,24 @@ def _is_long(sheet: Sheet, row: list[int], free: list[int]) -> bool:
     text = [column for column in columns if column in row or sheet.is_text(column)]
     if len(text) >= max(len(columns) - 1, 2):
         return True
-    if len(columns) == 3 and _named(sheet, columns, "value"):
-        return True
-    if not 3 <= len(columns) <= 5:
+    first = row or columns[:1]
+    rest = columns[len(first) :]
+    if not 2 <= len(rest) <= 4:
         return False
+    repeats = _distinct_share(sheet, first) < 1
+    if _named(sheet, rest, "value"):
+        return repeats or len(rest) == 2
 
     # A long table opens with two keys that each repeat; so may a narrow table of whole numbers.
-    keys = columns[:2]
-    for key in keys:
-        if not (_is_whole(sheet, key) or np.any(sheet.kinds[:, key] == Kind.WORD)):
-            return False
-        if _distinct_share(sheet, [key]) == 1:
-            return False
-    pairs_differ = len(sheet.lines) >= 20 and _distinct_share(sheet, keys) > 0.9
-    if len(columns) == 3 and (text or pairs_differ or np.any(sheet.plain(columns[2]) % 1 > 0)):
-        return True
-    if len(columns) > 3 and not pairs_differ and not _named(sheet, columns, "value"):
+    if not (repeats and (row or _is_key(sheet, first[0])) and _is_key(sheet, rest[0])):
         return False
+    if not row and _distinct_share(sheet, rest[:1]) == 1:
+        return False
+    pairs_differ = len(sheet.lines) >= 20 and _distinct_share(sheet, first + rest[:1]) > 0.9
+    if len(rest) > 2 and (row or not pairs_differ):
+        return False
+    if len(rest) == 2 and (text or pairs_differ or not _is_key(sheet, rest[1])):
+        return True
     raise ValueError(
         f"{sheet.path} may list one cell a line or hold a matrix of {len(columns)} columns; "
         f"pass --layout wide, or --row, --col and --value from {sheet.listing(columns)}"
@@ -118,6 +121,9 @@ def _long(sheet: Sheet, given: Layout, free: list[int]) -> Layout:
         if len(values) != 1 and len(rest) == 1 + (not row) + (not col):
             values = rest[-1:]
         rest = [column for column in rest if column not in values]
+    if len(rest) > (not row) + (not col):
+        # A column with gaps, or with one label throughout, is a remark rather than a key.
+        rest = [c for c in rest if sheet.is_full(c) and len(sheet.labels(c)[0]) > 1]
     if len(rest) == (not row) + (not col):
         row = row or [rest.pop(0)]
         col = col or [rest.pop(0)]

@@ -2,6 +2,7 @@
 
 import math
 import re
+import unicodedata
 from enum import IntEnum
 from typing import TypeAlias
 
@@ -17,7 +18,7 @@ class Kind(IntEnum):
 
 
 _MISSING = {"na", "n/a", "#n/a", "nan", "null", "none", "<na>"}
-_SPACES = " \xa0\u202f'’"
+_SPACES = " '’"
 
 
 def _numeral(mark: str, groups: str) -> re.Pattern[str]:
@@ -45,13 +46,13 @@ def number(cell: Cell, mark: str) -> float:
     """The cell read with the decimal `mark`, and perhaps thousands separators, else NaN."""
     if not isinstance(cell, str):
         return cell
-    text = cell.strip()
+    text = unicodedata.normalize("NFKC", cell).strip()
     return float(text.translate(_TO_PYTHON[mark])) if _NUMERALS[mark].fullmatch(text) else math.nan
 
 
 def kind(cell: Cell) -> Kind:
     """What a cell that is no plain number holds."""
-    text = str(cell).strip()
+    text = unicodedata.normalize("NFKC", str(cell)).strip()
     if not text:
         return Kind.EMPTY
     if text.lower() in _MISSING:
