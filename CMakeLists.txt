@@ -11,17 +11,14 @@ if(NOT CMAKE_BUILD_TYPE)
   set(CMAKE_BUILD_TYPE Release)
 endif()
 
-if(CMAKE_SYSTEM_PROCESSOR MATCHES "^(x86_64|AMD64)$" AND NOT CMAKE_OSX_ARCHITECTURES MATCHES "arm")
-  set(all_instruction_sets baseline avx2 avx512)
-else()
-  set(all_instruction_sets portable)
-endif()
-set(MALOCATE_INSTRUCTION_SETS "${all_instruction_sets}" CACHE STRING "The variants to build")
 option(MALOCATE_PYTHON "Build the Python modules" ON)
 option(MALOCATE_MICROBENCHMARKS "Build the microbenchmarks, which need Google Benchmark" OFF)
+option(MALOCATE_CORE_TESTS "Build the tests of the C++ core, which need GoogleTest" OFF)
 
-set(flags_avx2 -march=x86-64-v3)
-set(flags_avx512 -march=x86-64-v4 -mprefer-vector-width=512)
+if(NOT CMAKE_CXX_COMPILER_ID MATCHES "GNU|Clang")
+  message(FATAL_ERROR "The core uses the vector extensions of GCC and Clang; on Windows use clang-cl")
+endif()
+include(cmake/InstructionSets.cmake)
 
 find_package(Threads REQUIRED)
 file(GLOB numerics_sources CONFIGURE_DEPENDS cpp/*/*.cpp)
@@ -29,13 +26,16 @@ list(FILTER numerics_sources EXCLUDE REGEX "/cpp/(bindings|tests)/[^/]*$")
 
 # One library per instruction set, never linked together: the linker would mix their copies of
 # Eigen's inline functions.
-foreach(isa IN LISTS MALOCATE_INSTRUCTION_SETS)
+foreach(isa IN LISTS instruction_sets)
   add_library(numerics_${isa} STATIC ${numerics_sources})
   target_include_directories(numerics_${isa} PUBLIC cpp)
   target_include_directories(numerics_${isa} SYSTEM PUBLIC cpp/third_party/eigen)
   target_compile_definitions(numerics_${isa} PUBLIC EIGEN_DONT_PARALLELIZE)
-  target_compile_options(numerics_${isa} PUBLIC
-    ${flags_${isa}} -ffp-contract=fast -fno-math-errno -Wall -Wextra
+  set(flags ${flags_${isa}} -ffp-contract=fast -fno-math-errno -Wall -Wextra)
+  if(MSVC)
+    list(TRANSFORM flags PREPEND /clang:)
+  endif()
+  target_compile_options(numerics_${isa} PUBLIC ${flags}
     # GCC reports its own AVX-512 intrinsics as uninitialised.
     $<$<CXX_COMPILER_ID:GNU>:-Wno-maybe-uninitialized -Wno-uninitialized -Wno-psabi>)
   target_link_libraries(numerics_${isa} PUBLIC Threads::Threads)
@@ -46,4 +46,8 @@ if(MALOCATE_PYTHON)
 endif()
 if(MALOCATE_MICROBENCHMARKS)
   add_subdirectory(bench/micro)
+endif()
+if(MALOCATE_CORE_TESTS)
+  enable_testing()
+  add_subdirectory(cpp/tests)
 endif()

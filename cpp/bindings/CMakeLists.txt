@@ -1,8 +1,10 @@
 find_package(Python REQUIRED COMPONENTS Interpreter Development.Module)
-find_package(pybind11 CONFIG REQUIRED)
+execute_process(COMMAND ${Python_EXECUTABLE} -m pybind11 --cmakedir
+  OUTPUT_VARIABLE pybind11_folder OUTPUT_STRIP_TRAILING_WHITESPACE)
+find_package(pybind11 CONFIG REQUIRED HINTS ${pybind11_folder})
 
 file(GLOB binding_sources CONFIGURE_DEPENDS bind_*.cpp)
-foreach(isa IN LISTS MALOCATE_INSTRUCTION_SETS)
+foreach(isa IN LISTS instruction_sets)
   pybind11_add_module(_${isa} NO_EXTRAS module.cpp ${binding_sources})
   target_compile_definitions(_${isa} PRIVATE MALOCATE_MODULE=_${isa})
   target_link_libraries(_${isa} PRIVATE numerics_${isa})

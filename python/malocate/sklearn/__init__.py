@@ -4,7 +4,7 @@ from importlib.util import find_spec
 
 if find_spec("sklearn") is None:
     raise ModuleNotFoundError(
-        "malocate.sklearn needs scikit-learn: pip install 'malocate[sklearn]'", name="sklearn"
+        "malocate.sklearn needs scikit-learn: pip install scikit-learn", name="sklearn"
     )
 
 __all__: list[str] = []
