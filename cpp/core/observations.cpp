@@ -4,79 +4,137 @@
 #include <numeric>
 #include <stdexcept>
 
+#include "core/buffer.hpp"
+#include "core/counting_sort.hpp"
+
 namespace malocate {
 namespace {
 
-// A stable counting sort. `visit(emit)` calls emit(row, col, mean, count) for each entry.
-template <class Visit>
-ObservedCells group_by_row(Index n_rows, Index n_cols, Index size, const Visit& visit) {
-  ObservedCells cells{n_rows,
-                      n_cols,
-                      std::vector<std::int64_t>(n_rows + 1),
-                      std::vector<std::int32_t>(size),
-                      std::vector<double>(size),
-                      std::vector<float>(size)};
-  visit([&](Index row, Index col, double, float) {
-    if (row < 0 || row >= n_rows || col < 0 || col >= n_cols) {
-      throw std::invalid_argument("data: an index lies outside the shape");
+constexpr Index kItemsPerTask = 1 << 17;
+
+// One record, so that sorting writes to one place and not three.
+struct Entry {
+  std::int32_t row, col;
+  double value;
+};
+
+// Checks the indices, and says whether a stable sort by row alone leaves each row in order.
+bool columns_are_in_order(Context& context, const Observations& data) {
+  std::atomic<bool> by_column = true, by_cell = true;
+  context.for_chunks(data.size(), kItemsPerTask, [&](Index begin, Index end, int) {
+    const std::int64_t *rows = data.rows.data(), *cols = data.cols.data();
+    Index outside = 0, columns_falling = 0, cells_falling = 0;
+    for (Index i = begin; i < end; ++i) {
+      outside +=
+          (rows[i] < 0) | (rows[i] >= data.n_rows) | (cols[i] < 0) | (cols[i] >= data.n_cols);
     }
-    ++cells.starts[row + 1];
+    if (outside > 0) throw std::invalid_argument("data: an index lies outside the shape");
+    for (Index i = std::max<Index>(begin, 1); i < end; ++i) {
+      columns_falling += cols[i] < cols[i - 1];
+      cells_falling += rows[i] < rows[i - 1] + (cols[i] < cols[i - 1]);
+    }
+    if (columns_falling > 0) by_column = false;
+    if (cells_falling > 0) by_cell = false;
   });
-  std::partial_sum(cells.starts.begin(), cells.starts.end(), cells.starts.begin());
-  auto next = cells.starts;
-  visit([&](Index row, Index col, double mean, float count) {
-    const auto at = next[row]++;
-    cells.cols[at] = static_cast<std::int32_t>(col);
-    cells.means[at] = mean;
-    cells.counts[at] = count;
-  });
-  return cells;
+  return by_column || by_cell;
 }
 
-void merge_neighbouring_repeats(ObservedCells& cells) {
-  Index kept = 0;
-  for (Index row = 0, at = 0; row < cells.n_rows; ++row) {
-    for (const Index end = cells.starts[row + 1]; at < end; ++kept) {
-      const auto col = cells.cols[at];
-      double mean = cells.means[at++], count = 1;
-      for (; at < end && cells.cols[at] == col; ++at) {  // Welford's update
-        const double step = cells.means[at] - mean;
+template <class Read>
+std::vector<std::int64_t> sort_entries(Context& context, Index size, std::int32_t Entry::* key,
+                                       Index n_keys, const Read& read, Entry* sorted) {
+  return counting_sort(
+      context, size, n_keys, [&](Index i) { return read(i).*key; },
+      [&](Index begin, Index end, const auto& claim) {
+        for (Index i = begin; i < end; ++i) {
+          const Entry entry = read(i);
+          sorted[claim(entry.*key)] = entry;
+        }
+      });
+}
+
+void allocate_cells(ObservedCells& cells, Index size, Context& context) {
+  const auto allocate = [&](Index array, int) {
+    if (array == 0) cells.means.resize(size);
+    if (array == 1) cells.cols.resize(size), cells.counts.resize(size);
+  };
+  if (size > kItemsPerTask) return context.for_each(2, allocate);
+  allocate(0, 0), allocate(1, 0);
+}
+
+// Fills `cells` from entries sorted by row and then column, whose rows begin at `starts`.
+void merge_repeats(Context& context, const Entry* entries, const std::vector<std::int64_t>& starts,
+                   ObservedCells& cells) {
+  const Index grain = ceil_div(cells.n_rows, starts.back() / kItemsPerTask + 1);
+  cells.starts.resize(cells.n_rows + 1);
+  context.for_chunks(cells.n_rows, grain, [&](Index begin, Index end, int) {
+    for (Index row = begin; row < end; ++row) {
+      Index distinct = starts[row] < starts[row + 1];
+      for (Index at = starts[row] + 1; at < starts[row + 1]; ++at) {
+        distinct += entries[at].col != entries[at - 1].col;
+      }
+      cells.starts[row + 1] = distinct;
+    }
+  });
+  std::partial_sum(cells.starts.begin(), cells.starts.end(), cells.starts.begin());
+  allocate_cells(cells, cells.starts.back(), context);
+
+  std::vector<double> scatters(ceil_div(cells.n_rows, grain));
+  context.for_chunks(cells.n_rows, grain, [&](Index begin, Index end, int) {
+    double scatter = 0;
+    for (Index at = starts[begin], kept = cells.starts[begin]; at < starts[end]; ++kept) {
+      auto [row, col, mean] = entries[at++];
+      double count = 1;
+      for (; at < starts[row + 1] && entries[at].col == col; ++at) {  // Welford's update
+        const double step = entries[at].value - mean;
         mean += step / ++count;
-        cells.scatter += step * (cells.means[at] - mean);
+        scatter += step * (entries[at].value - mean);
       }
       cells.cols[kept] = col;
       cells.means[kept] = mean;
       cells.counts[kept] = static_cast<float>(count);
     }
-    cells.starts[row + 1] = kept;
-  }
-  cells.cols.resize(kept);
-  cells.means.resize(kept);
-  cells.counts.resize(kept);
+    scatters[begin / grain] = scatter;
+  });
+  cells.scatter = std::accumulate(scatters.begin(), scatters.end(), 0.0);
 }
 
 }  // namespace
 
-ObservedCells collapse_repeats(const Observations& data) {
+ObservedCells collapse_repeats(Context& context, const Observations& data, double unit) {
   if (std::max(data.n_rows, data.n_cols) > std::numeric_limits<std::int32_t>::max()) {
     throw std::invalid_argument("data: a side of the shape exceeds 2^31 - 1");
   }
-  auto cells = transpose(group_by_row(data.n_cols, data.n_rows, data.size(), [&](auto emit) {
-    for (Index i = 0; i < data.size(); ++i) emit(data.cols[i], data.rows[i], data.values[i], 1);
-  }));
-  merge_neighbouring_repeats(cells);
+  const Index size = data.size();
+  const auto read = [&](Index i) {
+    return Entry{static_cast<std::int32_t>(data.rows[i]), static_cast<std::int32_t>(data.cols[i]),
+                 data.values[i] / unit};
+  };
+  const auto sorted = make_buffer<Entry>(size);
+  std::vector<std::int64_t> starts;
+  if (columns_are_in_order(context, data)) {
+    starts = sort_entries(context, size, &Entry::row, data.n_rows, read, sorted.get());
+  } else {
+    const auto by_col = make_buffer<Entry>(size);
+    sort_entries(context, size, &Entry::col, data.n_cols, read, by_col.get());
+    const auto reread = [from = by_col.get()](Index i) { return from[i]; };
+    starts = sort_entries(context, size, &Entry::row, data.n_rows, reread, sorted.get());
+  }
+  ObservedCells cells;
+  cells.n_rows = data.n_rows, cells.n_cols = data.n_cols;
+  if (data.n_rows > 0) merge_repeats(context, sorted.get(), starts, cells);
   return cells;
 }
 
-ObservedCells transpose(const ObservedCells& cells) {
-  auto flipped = group_by_row(cells.n_cols, cells.n_rows, cells.size(), [&](auto emit) {
-    for (Index row = 0; row < cells.n_rows; ++row) {
-      for (Index at = cells.starts[row]; at < cells.starts[row + 1]; ++at) {
-        emit(cells.cols[at], row, cells.means[at], cells.counts[at]);
-      }
-    }
-  });
-  flipped.scatter = cells.scatter;
+ObservedCells transpose(Context& context, const ObservedCells& cells) {
+  ObservedCells flipped;
+  flipped.n_rows = cells.n_cols, flipped.n_cols = cells.n_rows, flipped.scatter = cells.scatter;
+  allocate_cells(flipped, cells.size(), context);
+  flipped.starts = sort_by_column(context, cells.starts, cells.cols.data(), cells.n_cols,
+                                  [&](std::int32_t row, Index from, Index to) {
+                                    flipped.cols[to] = row;
+                                    flipped.means[to] = cells.means[from];
+                                    flipped.counts[to] = cells.counts[from];
+                                  });
   return flipped;
 }
 

@@ -4,6 +4,7 @@
 #include <span>
 #include <vector>
 
+#include "core/context.hpp"
 #include "core/types.hpp"
 
 namespace malocate {
@@ -31,8 +32,19 @@ struct ObservedCells {
 };
 
 // Collapses repeats to a count and a mean, which is all that a squared loss needs of them.
-ObservedCells collapse_repeats(const Observations& data);
+// Values are divided by `unit`.
+ObservedCells collapse_repeats(Context& context, const Observations& data, double unit = 1);
 
-ObservedCells transpose(const ObservedCells& cells);
+ObservedCells transpose(Context& context, const ObservedCells& cells);
+
+inline ObservedCells collapse_repeats(const Observations& data) {
+  Context serial;
+  return collapse_repeats(serial, data);
+}
+
+inline ObservedCells transpose(const ObservedCells& cells) {
+  Context serial;
+  return transpose(serial, cells);
+}
 
 }  // namespace malocate

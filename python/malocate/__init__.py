@@ -4,6 +4,7 @@ from ._runtime import ConvergenceWarning
 from .completion import Completion
 from .completion.api import complete
 from .confidence import ErrorBound, estimate_error
+from .lasso import sqrt_lasso
 from .observations import Observations
 from .pairs import DoubleSamples, double_samples
 
@@ -18,4 +19,5 @@ __all__ = [
     "complete",
     "double_samples",
     "estimate_error",
+    "sqrt_lasso",
 ]

@@ -11,6 +11,20 @@ vector_bits: int
 # bind_svd.cpp
 
 # bind_lasso.cpp
+def solve_nuclear(
+    data: Observations,
+    square_root: bool,
+    penalty: float,
+    max_abs: float,
+    max_rank: int,
+    tol: float,
+    max_iter: int,
+    left: Floats,
+    right: Floats,
+    seed: int,
+    n_threads: int,
+    progress: Callable[[float], object],
+) -> tuple[Floats, Floats, float, float, int, bool]: ...
 
 # bind_pairs.cpp
 def double_samples(
