@@ -1,6 +1,7 @@
 """Active multiple matrix completion, with honest error bounds."""
 
 from ._runtime import ConvergenceWarning
+from .allocation import Interrupted, Market, MarketResult, Request, Result, allocate
 from .completion import Completion
 from .completion.api import complete
 from .confidence import ErrorBound, estimate_error
@@ -15,7 +16,13 @@ __all__ = [
     "ConvergenceWarning",
     "DoubleSamples",
     "ErrorBound",
+    "Interrupted",
+    "Market",
+    "MarketResult",
     "Observations",
+    "Request",
+    "Result",
+    "allocate",
     "complete",
     "double_samples",
     "estimate_error",

@@ -11,10 +11,10 @@ import warnings
 from collections.abc import Sequence
 
 from .. import __version__
-from . import info
+from . import demo, info, replay
 from .output import Exit, note
 
-_COMMANDS = (info,)
+_COMMANDS = (demo, replay, info)
 
 
 def main(arguments: Sequence[str] | None = None) -> int:

@@ -1,0 +1,267 @@
+"""The allocator: an ask/tell state machine with no I/O, behind `allocate` and `Study`."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable, Iterable
+from dataclasses import replace
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from .. import _checks, _runtime
+from .._types import Data, Floats, Seed
+from .execution import Executor, run_jobs
+from .market import Market
+from .paper import PaperPolicy
+from .policy import Bound, Estimator, Policy, Refit
+from .result import Result, result_of
+from .sample import supplied_record
+from .state import AUDIT, CUSTOM, Assessment, Ledger, Record, Request, Settings, State, Step
+from .waves import AdaptivePolicy, EqualPolicy
+
+#: The most cells that a budget may buy. Each takes about 100 bytes while its market is fitted.
+MAX_CELLS_BOUGHT = 10**9
+
+_POLICIES: dict[str, Callable[[State, Estimator | None, Bound | None], Policy]] = {
+    "adaptive": AdaptivePolicy,
+    "equal": EqualPolicy,
+    "paper": PaperPolicy,
+}
+# The part of the guarantees' risk kept for markets that join later.
+_RISK_FOR_NEWCOMERS = 0.1
+
+
+class Allocator:
+    """Every method checks its input before it changes `state`, so a refused call changes nothing.
+
+    Records and assessments are immutable and replaced whole, so a store can tell what a call
+    changed by identity. To refit without holding a lock, it can take `refits_for_plan` or
+    `refits_for_result`, `run` them, and `accept` the outcome later.
+    """
+
+    def __init__(
+        self,
+        state: State,
+        *,
+        estimator: Estimator | None = None,
+        bound: Bound | None = None,
+        executor: Executor | None = None,
+        n_threads: int | None = None,
+    ) -> None:
+        if bound is not None and not callable(bound):
+            raise TypeError(f"bound must be a callable or None, not {bound!r}")
+        if executor is not None and not hasattr(executor, "submit"):
+            raise TypeError(f"executor must be an Executor or a Dask client, not {executor!r}")
+        _runtime.thread_count(n_threads)
+        self.state = state
+        self.policy = _POLICIES[state.settings.strategy](state, estimator, bound)
+        self.executor = executor
+        self.n_threads = n_threads
+        self._owners = {i: ledger for ledger in state.ledgers.values() for i in ledger.records}
+
+    @classmethod
+    def start(
+        cls,
+        markets: Iterable[Market],
+        budget: float,
+        *,
+        p: float = math.inf,
+        loss: str = "total",
+        strategy: str = "adaptive",
+        design: str = "balanced",
+        method: str | Estimator = "auto",
+        bound: Bound | None = None,
+        target_error: float | None = None,
+        executor: Executor | None = None,
+        random_state: Seed = None,
+        n_threads: int | None = None,
+    ) -> Allocator:
+        estimator, name = (method, CUSTOM) if callable(method) else (None, method)
+        if estimator is None:
+            _checks.choice("method", name, ("auto", "fast", "sqrt_lasso"))
+        seed = _runtime.seed(random_state)
+        settings = Settings(seed, p, loss, strategy, design, name, target_error)
+        state = State(settings, _checks.positive("budget", budget))
+        self = cls(state, estimator=estimator, bound=bound, executor=executor, n_threads=n_threads)
+
+        if not isinstance(markets, Iterable):
+            raise TypeError(f"markets must be a list of Market, not {type(markets).__name__}")
+        markets = list(markets)
+        if not markets:
+            raise ValueError("markets is empty")
+        for market in markets:
+            self._open_ledger(market, (1 - _RISK_FOR_NEWCOMERS) / len(markets))
+        least = math.fsum(market.cost * self.policy.first_batch(market) for market in markets)
+        if state.budget < least:
+            raise ValueError(
+                f"budget {budget:g} is too small to start: "
+                f"with strategy={strategy!r}, a first batch of every market costs {least:g}"
+            )
+        self._check_size(state.budget)
+        return self
+
+    def ask(self, n: int) -> list[Request]:
+        """Plans one wave of at most `n` cells. It is empty once there is nothing left to ask."""
+        n = _checks.integer("n", n, 1)
+        costs = [ledger.market.cost for ledger in self.state.ledgers.values()]
+        self._refit(self.refits_for_plan())
+        return self._issue(n * math.fsum(costs) / len(costs), n)
+
+    def ask_wave(self, waves_left: int | None = None) -> list[Request]:
+        """Plans a wave of the size that the policy prefers."""
+        self._refit(self.refits_for_plan())
+        return self._issue(self.policy.wave_budget(waves_left), None)
+
+    def tell(self, request_id: int, values: ArrayLike, *, source: str = "values") -> None:
+        """Records answers in the request's order. NaN leaves a cell pending."""
+        ledger, record = self._request(request_id)
+        if record.status == "cancelled":
+            raise ValueError(f"request {request_id} was cancelled, so it takes no answers")
+        merged = _merged(record, ledger.market, values, source)
+        if not np.array_equal(merged, record.values, equal_nan=True):
+            status = record.status if np.isnan(merged).any() else "closed"
+            self._update(ledger, replace(record, values=merged, status=status))
+
+    def close_request(self, request_id: int) -> None:
+        """Stops waiting for the rest. It stays paid for, and late answers are still taken."""
+        ledger, record = self._request(request_id)
+        if record.status == "cancelled":
+            raise ValueError(f"request {request_id} was cancelled")
+        if record.status == "open":
+            self._update(ledger, replace(record, status="closed"))
+
+    def cancel(self, request_id: int) -> None:
+        """Refunds a request that was never sent out."""
+        ledger, record = self._request(request_id)
+        if record.returned:
+            raise ValueError(f"request {request_id} has answers or is closed: it was sent out")
+        if record.status == "open":
+            ledger.records[record.id] = replace(record, status="cancelled")
+
+    def pending(self) -> list[Request]:
+        """The open requests, whole, oldest first."""
+        found = ((x, r) for x in self.state.ledgers.values() for r in x.records.values())
+        requests = (_request(ledger, record) for ledger, record in found if record.status == "open")
+        return sorted(requests, key=lambda request: request.id)
+
+    def add(self, name: str, data: Data) -> None:
+        """Takes observations that nobody asked for. They cost nothing, and enter no bound."""
+        if name not in self.state.ledgers:
+            raise ValueError(f"data names the market {name!r}, which does not exist")
+        ledger = self.state.ledgers[name]
+        record = supplied_record(self.state.next_id, ledger.market, data)
+        if record.answers:
+            self.state.next_id += 1
+            self._update(ledger, record)
+
+    def add_market(self, market: Market) -> None:
+        # The n-th newcomer gets 1/(n(n + 1)) of what was kept, and finds 1/n of it spare.
+        spare = 1 - math.fsum(ledger.risk_share for ledger in self.state.ledgers.values())
+        newcomer = round(_RISK_FOR_NEWCOMERS / spare)
+        self._open_ledger(market, _RISK_FOR_NEWCOMERS / (newcomer * (newcomer + 1)))
+
+    def raise_budget(self, total: float) -> None:
+        total = _checks.positive("total", total)
+        if total < self.state.budget:
+            raise ValueError(f"total {total:g} is below the present budget {self.state.budget:g}")
+        self._check_size(total)
+        self.state.budget = total
+
+    def result(self) -> Result:
+        """Every market's best fit on the answers so far, and its error."""
+        self._refit(self.refits_for_result())
+        return result_of(self.state)
+
+    def refits_for_plan(self) -> list[Refit]:
+        return self.policy.refits_for_plan()
+
+    def refits_for_result(self) -> list[Refit]:
+        return self.policy.refits_for_result()
+
+    def run(self, refits: list[Refit]) -> list[Assessment]:
+        """Does the fitting, which changes nothing."""
+        if refits and self.state.settings.method == CUSTOM and self.policy.estimator is None:
+            raise ValueError("method was a callable, which is not stored: pass it again")
+        return list(run_jobs([refit.job for refit in refits], self.executor, self.n_threads))
+
+    def accept(self, refits: list[Refit], assessments: list[Assessment]) -> None:
+        """Files the outcome of `run`. An assessment is dropped if a newer one got there first."""
+        spent = self.state.spent
+        for refit, assessment in zip(refits, assessments, strict=True):
+            ledger = self.state.ledgers[refit.market]
+            held = getattr(ledger, refit.slot)
+            if held is not None and held.revision >= assessment.revision:
+                continue
+            setattr(ledger, refit.slot, assessment)
+            if refit.slot == "steering":
+                ledger.curve += (assessment.point,)
+                self.state.history.append(Step.of(ledger, assessment.error, spent))
+            elif assessment.look == AUDIT:
+                ledger.audited = True
+            else:
+                ledger.looks = assessment.look
+
+    def _refit(self, refits: list[Refit]) -> None:
+        self.accept(refits, self.run(refits))
+
+    def _issue(self, amount: float, most_cells: int | None) -> list[Request]:
+        state = self.state
+        rng = np.random.default_rng([state.settings.seed, state.next_id])
+        requests = []
+        for draw in self.policy.plan(amount, most_cells, rng):
+            ledger = state.ledgers[draw.market]
+            rows, cols = ledger.market.cells.locate(draw.cells)
+            record = Record(state.next_id, rows, cols, draw.purposes, np.full(len(rows), np.nan))
+            state.next_id += 1
+            ledger.records[record.id] = record
+            self._owners[record.id] = ledger
+            requests.append(_request(ledger, record))
+        return requests
+
+    def _open_ledger(self, market: Market, risk_share: float) -> None:
+        if not isinstance(market, Market):
+            raise TypeError(f"markets must be Market objects, not {type(market).__name__}")
+        if market.name in self.state.ledgers:
+            raise ValueError(f"two markets are named {market.name!r}")
+        self.policy.first_batch(market)
+        self.state.ledgers[market.name] = Ledger(market, risk_share)
+
+    def _check_size(self, budget: float) -> None:
+        markets = [ledger.market for ledger in self.state.ledgers.values()]
+        capacity = sum(math.inf if market.repeatable else market.cells.count for market in markets)
+        cells = min(budget / max(market.cost for market in markets), capacity)
+        if cells > MAX_CELLS_BOUGHT and self.state.settings.target_error is None:
+            raise ValueError(f"budget {budget:g} buys more than {MAX_CELLS_BOUGHT:,} cells")
+
+    def _request(self, request_id: int) -> tuple[Ledger, Record]:
+        ledger = self._owners.get(_checks.integer("request_id", request_id))
+        if ledger is None or ledger.records[request_id].status == "supplied":
+            raise ValueError(f"there is no request {request_id}")
+        return ledger, ledger.records[request_id]
+
+    def _update(self, ledger: Ledger, record: Record) -> None:
+        ledger.records[record.id] = record
+        ledger.revision += 1
+
+
+def _request(ledger: Ledger, record: Record) -> Request:
+    # Copies, since samplers shift or sort indices in place.
+    return Request(record.id, ledger.market.name, record.rows.copy(), record.cols.copy())
+
+
+def _merged(record: Record, market: Market, values: ArrayLike, source: str) -> Floats:
+    name = f"{source} for request {record.id} of market {market.name!r}"
+    told = _checks.measurements(name, values)
+    if told.shape != record.values.shape:
+        found = f"length {len(told)}" if told.ndim == 1 else f"shape {told.shape}"
+        raise ValueError(f"{name} has {found}, but {len(record.values)} cells were asked")
+    _checks.within_range(name, told, market.value_range)
+    conflicts = np.flatnonzero(np.abs(told - record.values) > 0)
+    if len(conflicts):
+        at = conflicts[0]
+        raise ValueError(
+            f"{name} gives {told[at]} at position {at}, "
+            f"which conflicts with the earlier answer {record.values[at]}"
+        )
+    return np.where(np.isnan(record.values), told, record.values)

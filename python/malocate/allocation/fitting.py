@@ -1,0 +1,73 @@
+"""Turns a market's training sample into a completion, with any estimator."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from .. import _checks
+from ..completion import Completion
+from ..completion.api import complete
+from ..completion.symmetry import mirrored
+from ..observations import Observations
+from .market import Market
+from .policy import Estimator
+
+
+def fit_market(
+    market: Market,
+    training: Observations,
+    method: str | Estimator,
+    warm_start: Completion | None,
+    seed: int,
+    n_threads: int,
+) -> Completion:
+    if not len(training):
+        return blank_completion(market)
+    if not callable(method):
+        return complete(
+            training,
+            method,
+            market.value_range,
+            symmetric=market.symmetric,
+            warm_start=warm_start,
+            random_state=seed,
+            n_threads=n_threads,
+        )
+    fit = method(mirrored(training) if market.symmetric else training)
+    return for_market(market, _as_completion(fit, market))
+
+
+def blank_completion(market: Market) -> Completion:
+    """The middle of the range, for a market with nothing to learn from."""
+    middle = sum(market.value_range or (0.0, 0.0)) / 2
+    left, right = (np.zeros((side, 0)) for side in market.shape)
+    return for_market(market, Completion(left, right, offset=middle))
+
+
+def for_market(market: Market, fit: Completion) -> Completion:
+    return replace(
+        fit,
+        value_range=market.value_range or fit.value_range,
+        symmetric=market.symmetric,
+        row_labels=market.row_labels,
+        col_labels=market.col_labels,
+    )
+
+
+def _as_completion(fit: object, market: Market) -> Completion:
+    name = f"method's result for market {market.name!r}"
+    if not isinstance(fit, Completion):
+        table = _checks.measurements(name, fit)  # type: ignore[arg-type]
+        if table.ndim != 2 or np.isnan(table).any():
+            raise ValueError(f"{name} must be a Completion or a matrix without NaN")
+        fit = _exact_factors(table)
+    if fit.shape != market.shape:
+        raise ValueError(f"{name} has shape {fit.shape}, not {market.shape}")
+    return fit
+
+
+def _exact_factors(table: np.ndarray) -> Completion:
+    n_rows, n_cols = table.shape
+    if n_cols <= n_rows:
+        return Completion(table.copy(), np.eye(n_cols))
+    return Completion(np.eye(n_rows), table.T.copy())

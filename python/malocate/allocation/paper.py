@@ -1,0 +1,180 @@
+"""MAlocate as published (Locatelli, Carpentier and Valko, 2019), to the letter."""
+
+from __future__ import annotations
+
+import math
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from ..completion import Completion
+from ..completion.symmetry import mirrored
+from ..confidence.published import published_bound
+from ..lasso import sqrt_lasso
+from ..observations import Observations
+from . import design
+from .assessment import custom_bound, market_guarantee, over_all_cells, with_known_cells
+from .fitting import blank_completion, for_market
+from .market import Market
+from .policy import Bound, Draw, Policy, Refit, affordable, look_risk, room
+from .sample import Sample
+from .state import Assessment, CurvePoint, Ledger, Purpose
+
+
+class PaperPolicy(Policy):
+    """Each batch doubles its market's total. An estimate is kept only if its bound is no worse."""
+
+    def first_batch(self, market: Market) -> int:
+        if market.value_range is None:
+            raise ValueError(
+                f'market {market.name!r} has no value_range, which strategy="paper" needs'
+            )
+        side = max(market.shape)
+        batch = 4 * math.ceil((side * math.log(side) + 1) / 2)
+        return batch if market.repeatable else min(batch, market.cells.count)
+
+    def wave_budget(self, waves_left: int | None) -> float:
+        return self.state.budget - self.state.spent
+
+    def plan(self, amount: float, most_cells: int | None, rng: np.random.Generator) -> list[Draw]:
+        """One batch or, to fill a wave of `most_cells`, one each from several markets."""
+        counts: dict[str, int] = {}
+        draws = []
+        for ledger in sorted(self.state.ledgers.values(), key=self._rank, reverse=True):
+            if count := self._batch_size(ledger, counts, most_cells):
+                counts[ledger.market.name] = count
+                draws.append(_new_samples(ledger, count, rng))
+                if most_cells is None:
+                    break
+        return draws
+
+    def refits_for_plan(self) -> list[Refit]:
+        left = self.state.budget - self.state.spent
+        refits = []
+        for name, ledger in self.state.ledgers.items():
+            judged = set(ledger.steering.records if ledger.steering else ())
+            if batches := [
+                b for b in self._finished_batches(ledger, left) if b[1][0] not in judged
+            ]:
+                returned = (record for record in ledger.records.values() if record.returned)
+                risks = [(look_risk(ledger, (number, 1)), ids) for number, ids in batches]
+                sample = Sample.of(ledger.market, returned)
+                seed = self.state.settings.seed
+                job = _BatchJob(sample, risks, ledger.steering, self.bound, seed, ledger.revision)
+                refits.append(Refit(name, "steering", job))
+        return refits
+
+    def refits_for_result(self) -> list[Refit]:
+        return self.refits_for_plan()
+
+    def _rank(self, ledger: Ledger) -> tuple[bool, float, int]:
+        """Pick: the largest d²·B·T^(−1/p). A batch under way is first; ties go to the least T."""
+        settings, asked = self.state.settings, ledger.asked
+        bound = ledger.steering.error.upper if ledger.steering else math.inf
+        score = ledger.market.importance(settings.loss) * bound
+        score *= (max(asked, 1) * ledger.market.cost) ** (-1 / settings.p)
+        under_way = asked > 0 and self._batch_end(ledger.market, asked - 1)[1] != asked
+        return under_way, score, -asked
+
+    def _batch_end(self, market: Market, position: int) -> tuple[int, int]:
+        """The number of the batch that holds this position, from 1, and the total at its end."""
+        first = self.first_batch(market)
+        doublings = (position // first).bit_length()
+        return doublings + 1, first << doublings
+
+    def _batch_size(self, ledger: Ledger, counts: dict[str, int], most_cells: int | None) -> int:
+        market, state = ledger.market, self.state
+        if self.on_target(ledger):
+            return 0
+        promised = sum(n * state.ledgers[name].market.cost for name, n in counts.items())
+        limits = [
+            self._batch_end(market, ledger.asked)[1] - ledger.asked,
+            (state.budget - state.spent - promised) / market.cost + 1e-6,
+            room(ledger),
+            math.inf if most_cells is None else most_cells - sum(counts.values()),
+        ]
+        count = int(min(limits))
+        return count if not count or affordable(state, counts | {market.name: count}) else count - 1
+
+    def _finished_batches(self, ledger: Ledger, left: float) -> list[tuple[int, tuple[int, ...]]]:
+        """The number and the requests of each batch that is wholly back."""
+        batches: dict[int, list[int]] = {}
+        position = number = end = 0
+        for record in ledger.records.values():
+            if record.paid:
+                number, end = self._batch_end(ledger.market, position)
+                batches.setdefault(number, []).append(record.id)
+                position += len(record.rows)
+        if position < end and left >= 1.5 * ledger.market.cost and room(ledger):
+            del batches[number]
+        return [
+            (number, tuple(ids))
+            for number, ids in batches.items()
+            if all(ledger.records[i].status == "closed" for i in ids)
+        ]
+
+
+def _new_samples(ledger: Ledger, count: int, rng: np.random.Generator) -> Draw:
+    """NewSamples: uniform draws, the first half to estimate with and the second to judge by."""
+    market = ledger.market
+    if market.repeatable:
+        cells = design.uniform(market.cells, count, rng)
+    else:
+        taken = Sample.of(market, ledger.records.values()).cells
+        cells = design.unseen(market.cells, taken, count, rng)
+    purposes = np.where(2 * np.arange(count) < count, Purpose.TRAINING, Purpose.VALIDATION)
+    return Draw(market.name, cells, purposes.astype(np.int8))
+
+
+@dataclass(frozen=True, eq=False)
+class _BatchJob:
+    sample: Sample
+    #: The guarantee's risk and the requests of each new batch.
+    batches: list[tuple[float, tuple[int, ...]]]
+    best: Assessment | None
+    bound: Bound | None
+    seed: int
+    revision: int
+
+    def __call__(self, n_threads: int) -> Assessment:
+        best, judged = self.best, self.best.records if self.best else ()
+        for risk, ids in self.batches:
+            candidate = self._assess(ids, risk, n_threads)
+            if best is None or candidate.error.upper <= best.error.upper:
+                best = candidate
+            judged += ids
+        assert best is not None
+        return replace(best, revision=self.revision, records=judged)
+
+    def _assess(self, ids: tuple[int, ...], risk: float, n_threads: int) -> Assessment:
+        supplied = self.sample.purposes == Purpose.SUPPLIED
+        sample = self.sample[supplied | (self.sample.record_ids <= ids[-1])]
+        market, held = sample.market, sample.held_out_in(ids)
+        assert market.value_range is not None
+        used = np.isin(sample.record_ids, ids) | (sample.purposes == Purpose.SUPPLIED)
+        training, held_out = sample[used & ~held].observations(), sample[held].observations()
+
+        fit = _get_estimator(market, training, self.seed, n_threads)
+        if self.bound is not None:
+            error = over_all_cells(custom_bound(self.bound, fit, held_out, training), sample)
+        else:
+            error = published_bound(fit, held_out, market.value_range, repeatable=market.repeatable)
+            error = over_all_cells(error, sample)
+            proved = market_guarantee(fit, sample, sample[held], risk)
+            error = replace(error, guaranteed=max(error.upper, proved))
+        point = CurvePoint(len(sample), math.inf, math.inf)
+        answers = int(sample.answered.sum())
+        return Assessment(with_known_cells(fit, sample), error, point, 0, (), answers, ids)
+
+
+def _get_estimator(market: Market, training: Observations, seed: int, n_threads: int) -> Completion:
+    """GetEstimator: the square-root lasso, centred on the range and confined to it."""
+    assert market.value_range is not None
+    if not len(training):
+        return blank_completion(market)
+    low, high = market.value_range
+    middle = (low + high) / 2
+    data = mirrored(training) if market.symmetric else training
+    centred = Observations(data.rows, data.cols, data.values - middle, market.shape)
+    fit = sqrt_lasso(centred, max_abs=(high - low) / 2, random_state=seed, n_threads=n_threads)
+    return for_market(market, replace(fit, offset=middle))

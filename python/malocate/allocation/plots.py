@@ -1,0 +1,83 @@
+"""Pictures of an allocation's history. The only module that needs matplotlib."""
+
+import sys
+from collections.abc import Mapping, Sequence
+
+import numpy as np
+
+from .state import Step
+
+try:
+    from matplotlib import colormaps
+    from matplotlib.axes import Axes
+    from matplotlib.figure import Figure
+    from matplotlib.ticker import EngFormatter
+except ImportError as error:
+    raise ImportError("plots need matplotlib: install malocate with its [plot] extra") from error
+
+# Past this many markets, a legend hides more than it shows.
+_MOST_IN_LEGEND = 16
+
+
+def plot_history(history: Sequence[Step]) -> Figure:
+    """Error and bound against budget, beside where the samples went."""
+    figure = _figure(11, 4)
+    errors, spending = figure.subplots(1, 2)
+    draw_history(errors, spending, history)
+    return figure
+
+
+def plot_comparison(
+    history: Sequence[Step], true_errors: Mapping[str, Mapping[str, float]]
+) -> Figure:
+    """One run's history, beside each strategy's true error by market."""
+    figure = _figure(14, 4)
+    errors, spending, outcome = figure.subplots(1, 3)
+    draw_history(errors, spending, history)
+    for (strategy, by_market), marker in zip(true_errors.items(), "osD^v", strict=False):
+        outcome.plot(list(by_market.values()), marker, label=strategy)
+        outcome.set_xticks(range(len(by_market)), list(by_market), rotation=90, parse_math=False)
+    outcome.set(title="True error at the end", ylabel="mean squared error", yscale="log")
+    outcome.legend(frameon=False, fontsize="small")
+    return figure
+
+
+def draw_history(errors: Axes, spending: Axes, history: Sequence[Step]) -> None:
+    by_market: dict[str, list[Step]] = {}
+    for step in history:
+        by_market.setdefault(step.market, []).append(step)
+    palette = colormaps["tab10" if len(by_market) <= 10 else "tab20"]
+    lines = []
+    for k, steps in enumerate(by_market.values()):
+        colour = palette(k % palette.N)
+        budget, estimate, upper, samples = np.array(
+            [(s.total_spent, s.estimate, s.upper, s.samples) for s in steps]
+        ).T
+        errors.plot(budget, _drawable(estimate), ".-", color=colour)
+        errors.plot(budget, _drawable(upper), ":", marker="_", color=colour, linewidth=1)
+        lines += spending.plot([0, *budget], [0, *samples], ".-", color=colour)
+
+    errors.set(title="Estimated error, and its bound (dotted)", ylabel="mean squared error")
+    if any(0 < step.upper < np.inf for step in history):
+        errors.set_yscale("log")
+    spending.set(title="Where the samples went", ylabel="samples")
+    spending.yaxis.set_major_formatter(EngFormatter(sep=""))
+    for axes in (errors, spending):
+        axes.set_xlabel("budget spent")
+        axes.xaxis.set_major_formatter(EngFormatter(sep=""))
+    if len(by_market) <= _MOST_IN_LEGEND:
+        legend = spending.legend(lines, [""] * len(lines), frameon=False, fontsize="small", ncols=2)
+        # Set afterwards, so that a name is never read as TeX or hidden for its underscore.
+        for text, name in zip(legend.get_texts(), by_market, strict=True):
+            text.set(text=name, parse_math=False)
+
+
+def _drawable(errors: np.ndarray) -> np.ndarray:
+    return np.where((errors > 0) & np.isfinite(errors), errors, np.nan)
+
+
+def _figure(width: float, height: float) -> Figure:
+    """Users of pyplot get a figure that `show` knows; others need no window system."""
+    pyplot = sys.modules.get("matplotlib.pyplot")
+    make = pyplot.figure if pyplot else Figure
+    return make(figsize=(width, height), layout="constrained")

@@ -1,0 +1,115 @@
+"""What an allocation hands back."""
+
+import math
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING
+
+from .. import _checks
+from ..completion import Completion
+from ..confidence import ErrorBound
+from ..observations import Observations
+from .curves import Curve, fit_curve
+from .fitting import blank_completion
+from .market import Market
+from .policy import room
+from .sample import Sample
+from .state import Ledger, State, Step
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
+
+@dataclass(frozen=True, eq=False)
+class MarketResult:
+    """One market's completion, with the error of that very completion."""
+
+    market: Market
+    completion: Completion
+    error: ErrorBound
+    #: Everything observed, supplied data included.
+    observations: Observations
+    #: Answers received.
+    samples: int
+    #: Budget used, on outstanding and unanswered cells too.
+    spent: float
+    _curve: Curve | None = field(repr=False)
+    _size: int = field(repr=False)
+
+    def budget_to_reach(self, target_error: float) -> float:
+        """A forecast of the further budget that brings the error down to `target_error`.
+
+        It is infinite where the learning curve does not get there, and NaN before there is one.
+        """
+        target_error = _checks.positive("target_error", target_error)
+        if self.error.estimate <= target_error:
+            return 0.0
+        if self._curve is None:
+            return math.nan
+        return max(self._curve.size_for(target_error) - self._size, 0) * self.market.cost
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Result(Mapping[str, MarketResult]):
+    """Each market's result, by name."""
+
+    _markets: dict[str, MarketResult]
+    budget: float
+    spent: float
+    #: A step for every fit on the way, ending with the returned ones.
+    history: tuple[Step, ...]
+
+    def __getitem__(self, name: str) -> MarketResult:
+        return self._markets[name]
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._markets)
+
+    def __len__(self) -> int:
+        return len(self._markets)
+
+    @property
+    def observations(self) -> dict[str, Observations]:
+        """In the form that `allocate` takes as `data`."""
+        return {name: outcome.observations for name, outcome in self.items()}
+
+    def plot(self) -> "Figure":
+        """Error and bound against budget, and where the samples went. Needs matplotlib."""
+        from .plots import plot_history
+
+        return plot_history(self.history)
+
+    def __repr__(self) -> str:
+        lines = [f"Result: {self.spent:,.10g} of {self.budget:,.10g} spent"]
+        lines += [f"  {name}: {x.samples:,} samples, {x.error}" for name, x in self.items()]
+        return "\n".join(lines if len(lines) <= 25 else [*lines[:21], f"  … {len(self) - 20} more"])
+
+
+def result_of(state: State) -> Result:
+    spent = state.spent
+    markets = {name: _market_result(ledger) for name, ledger in state.ledgers.items()}
+    last = (Step.of(state.ledgers[name], outcome.error, spent) for name, outcome in markets.items())
+    earlier = (step for step in state.history if step.total_spent < spent)
+    return Result(markets, state.budget, spent, (*earlier, *last))
+
+
+def observations_of(ledger: Ledger) -> Observations:
+    sample = Sample.of(ledger.market, ledger.records.values())
+    return sample[sample.answered].observations()
+
+
+def _market_result(ledger: Ledger) -> MarketResult:
+    shown = ledger.report or ledger.steering
+    points = ledger.curve
+    if shown is not None:
+        points = (*(point for point in points if point.size < shown.point.size), shown.point)
+    return MarketResult(
+        ledger.market,
+        shown.completion if shown else blank_completion(ledger.market),
+        shown.error if shown else ErrorBound(scope="matrix"),
+        observations_of(ledger),
+        ledger.samples,
+        ledger.spent,
+        fit_curve(points, ledger.size + room(ledger)),
+        ledger.size,
+    )

@@ -1,0 +1,96 @@
+"""How a wave's budget is split between markets."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from .._types import Floats, Indices
+from .curves import Curve
+from .sharing import top_ups
+
+# Each market's possible share of a wave is cut into this many slices, thin ones first.
+_SLICES = 200
+# Markets that have stopped improving may have their equal shares, plus this part of the others'.
+# It is the price of finding a market whose error is flat only because its cliff lies ahead.
+_STALLED_ALLOWANCE = 0.2
+
+
+@dataclass(frozen=True, eq=False)
+class Standing:
+    """Where the markets stand, outstanding requests included. Amounts are in the budget's unit."""
+
+    costs: Floats
+    sizes: Floats
+    spent: Floats
+    #: The most that each can still take.
+    room: Floats
+
+    def after(self, shares: Floats) -> "Standing":
+        sizes = self.sizes + shares / self.costs
+        return Standing(self.costs, sizes, self.spent + shares, self.room - shares)
+
+
+def split_equally(standing: Standing, amount: float) -> Floats:
+    return top_ups(standing.spent, amount, standing.room)
+
+
+def split_by_curves(
+    standing: Standing,
+    amount: float,
+    curves: Sequence[Curve | None],
+    importance: Floats,
+    p: float,
+    budget: float,
+) -> Floats:
+    """The split that the curves expect to lower L_p most. Unknown markets get an equal share."""
+    known = np.array([curve is not None for curve in curves])
+    shares = np.where(known, 0.0, split_equally(standing, amount))
+    rest = amount - float(shares.sum())
+    open_markets = np.flatnonzero(known & (standing.room > 0))
+    if rest <= 0 or not len(open_markets):
+        return shares
+
+    most = np.minimum(standing.room[open_markets], rest)
+    edges = most[:, None] * np.append(0, np.geomspace(1e-2 / len(open_markets), 1, _SLICES))
+    sizes = standing.sizes[open_markets, None] + edges / standing.costs[open_markets, None]
+    open_curves = [curve for k in open_markets.tolist() if (curve := curves[k]) is not None]
+    errors = np.array([curve(row) for curve, row in zip(open_curves, sizes, strict=True)])
+    widths = np.diff(edges)
+    worth = _log_worth(importance[open_markets, None] * errors, widths, p)
+
+    order = np.argsort(-worth, axis=None, kind="stable")
+    owners, widths = open_markets[order // _SLICES], widths.ravel()[order]
+    stalled = np.array([curve is not None and curve.stalled for curve in curves])
+    fair = float(stalled.mean())
+    allowance = budget * (fair + _STALLED_ALLOWANCE * (1 - fair)) - standing.spent[stalled].sum()
+    beyond = stalled[owners] & (np.cumsum(widths * stalled[owners]) > allowance)
+    last_resort = np.argsort(beyond, kind="stable")
+    owners, widths = owners[last_resort], widths[last_resort]
+    taken = np.clip(rest - (np.cumsum(widths) - widths), 0, widths)
+    return shares + np.bincount(owners, taken, minlength=len(shares))
+
+
+def _log_worth(losses: Floats, widths: Floats, p: float) -> Floats:
+    """Ranks slices by the fall in Σ loss^p for each unit spent, or for p = ∞ by the loss itself."""
+    logs = np.log(np.maximum(losses, 1e-300))
+    worth = logs[:, :-1]
+    if p < math.inf:
+        fall = -np.expm1(p * np.diff(logs))
+        worth = worth + np.log(np.maximum(fall / widths, 1e-300)) / p
+    # A slice cannot be bought before the ones below it.
+    return np.minimum.accumulate(worth, axis=1)
+
+
+def whole_cells(shares: Floats, standing: Standing, amount: float) -> Indices:
+    """Rounds shares down to cells, then spends the change where the most was cut off."""
+    exact = shares / standing.costs
+    counts = np.floor(exact + 1e-6).astype(np.int64)
+    change = amount * (1 + 1e-12) - float(counts @ standing.costs)
+    for k in np.argsort(counts - exact, kind="stable"):
+        cost = standing.costs[k]
+        if cost <= change and (counts[k] + 0.5) * cost < standing.room[k]:
+            counts[k] += 1
+            change -= cost
+    return counts

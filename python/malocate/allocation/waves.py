@@ -1,0 +1,181 @@
+"""The adaptive and the equal strategy, which plan whole waves across markets."""
+
+from __future__ import annotations
+
+import math
+from abc import abstractmethod
+from dataclasses import replace
+
+import numpy as np
+
+from .._types import Floats, Indices
+from .curves import fit_curve
+from .drawing import draw_cells
+from .market import Market
+from .policy import Draw, Policy, Refit, affordable, room
+from .split import Standing, split_by_curves, split_equally, whole_cells
+from .state import Ledger, Purpose
+from .validation import fit_job, fresh_validation, next_look, steering_is_due, validation_size
+
+# The share of the budget handed out after each wave. Waves start small, as the first is blind,
+# and end small, as an overshoot cannot be taken back.
+_SCHEDULE = (0.06, 0.15, 0.27, 0.41, 0.55, 0.68, 0.80, 0.90, 1.0)
+# On the way to a target, the unfinished markets grow by this much a wave.
+_TARGET_GROWTH = 0.25
+# A market that has answered none of this many cells is left alone.
+_PATIENCE = 100
+
+
+class WavePolicy(Policy):
+    """All but the split between markets, so that the strategies differ in nothing else."""
+
+    @abstractmethod
+    def split(self, standing: Standing, amount: float) -> Floats: ...
+
+    def first_batch(self, market: Market) -> int:
+        return min(8, market.cells.count)
+
+    def wave_budget(self, waves_left: int | None) -> float:
+        budget, spent, ledgers = self.state.budget, self.state.spent, self.state.ledgers.values()
+        if waves_left is not None:
+            return (budget - spent) / (waves_left if spent else max(1.5 * waves_left - 1, 1))
+        # With fewer cells than this, a fit shows nothing.
+        least = sum(x.market.cost * max(sum(x.market.shape) / 2, 32) for x in ledgers)
+        goal = next((share for share in _SCHEDULE if share > spent / budget + 0.04), 1.0)
+        amount = max(goal * budget, min(least, budget / 3)) - spent
+        if self.state.settings.target_error is None:
+            return amount
+        unfinished = sum(x.size * x.market.cost for x in ledgers if not self.on_target(x))
+        return min(amount, max(_TARGET_GROWTH * unfinished, least - spent))
+
+    def plan(self, amount: float, most_cells: int | None, rng: np.random.Generator) -> list[Draw]:
+        standing = self._standing()
+        counts, audit = self._counts(standing, amount)
+        if most_cells is not None:
+            # Costs differ, so the budget that buys so many cells is found by trying.
+            for _ in range(4):
+                if counts.sum() not in (0, most_cells):
+                    amount = float(counts @ standing.costs) * most_cells / counts.sum()
+                    counts, audit = self._counts(standing, amount)
+            if counts.sum() > most_cells:
+                counts = np.diff(np.cumsum(counts) * most_cells // counts.sum(), prepend=0)
+        while not affordable(self.state, dict(zip(self.state.ledgers, counts, strict=True))):
+            counts[np.argmax(counts)] -= 1  # rounding can overdraw by a cell
+
+        wanted = _validation_sizes(standing.after(counts * standing.costs))
+        balanced = self.state.settings.design == "balanced"
+        draws = []
+        for k, ledger in enumerate(self.state.ledgers.values()):
+            if count := int(counts[k]):
+                held = self._validation(ledger, count, wanted[k]) if audit is None else audit[k]
+                held = min(math.ceil(held), count)
+                pairs = math.ceil(max(wanted[k], held) / 2)
+                draws.append(draw_cells(ledger, count, held, pairs, balanced, rng))
+        return draws
+
+    def refits_for_plan(self) -> list[Refit]:
+        state = self.state
+        if state.budget - state.spent <= self._reserve(self._standing()):
+            return []  # steering would use up the audit's draws
+        due = [ledger for ledger in state.ledgers.values() if steering_is_due(ledger)]
+        refits = [self._refit(ledger, None) for ledger in due]
+        if (target := state.settings.target_error) is None:
+            return refits
+        reached = (x for x in state.ledgers.values() if x.report and x.report.error.upper < target)
+        return self._reports({*due, *reached}) + refits
+
+    def refits_for_result(self) -> list[Refit]:
+        return self._reports(set(self.state.ledgers.values()))
+
+    def _reports(self, ledgers: set[Ledger]) -> list[Refit]:
+        state = self.state
+        ended = state.budget - state.spent < 1.5 * max(
+            x.market.cost for x in state.ledgers.values()
+        )
+        return [
+            self._refit(ledger, next_look(ledger, ended))
+            for ledger in state.ledgers.values()
+            if ledger in ledgers
+            and not (ledger.report and ledger.report.revision == ledger.revision)
+        ]
+
+    def _refit(self, ledger: Ledger, look: tuple[int, int] | None) -> Refit:
+        job = fit_job(ledger, self.state.settings, self.estimator, self.bound, look)
+        return Refit(ledger.market.name, "steering" if look is None else "report", job)
+
+    def _standing(self) -> Standing:
+        ledgers = self.state.ledgers.values()
+        costs = np.array([x.market.cost for x in ledgers])
+        cells = np.array([0 if self.on_target(x) or _silent(x) else room(x) for x in ledgers])
+        sizes, spent = np.array([(x.size, x.spent) for x in ledgers], float).T
+        return Standing(costs, sizes, spent, cells * costs)
+
+    def _counts(self, standing: Standing, amount: float) -> tuple[Indices, Floats | None]:
+        """Cells for each market and, once the wave reaches the audit, how many belong to that."""
+        left = self.state.budget - self.state.spent
+        amount = min(max(amount, standing.costs.max()), left)
+        for_audit = min(amount, self._reserve(standing) - (left - amount))
+        if for_audit <= 0:
+            return whole_cells(self.split(standing, amount), standing, amount), None
+
+        wanted = _validation_sizes(standing.after(self.split(standing, amount - for_audit)))
+        in_hand = [fresh_validation(ledger) for ledger in self.state.ledgers.values()]
+        audit = np.clip((wanted - in_hand) * standing.costs, 0, standing.room)
+        audit *= min(amount / (audit.sum() or amount), 1)
+        # The audit is paid for, but teaches the fit nothing.
+        rest = replace(standing.after(audit), sizes=standing.sizes)
+        shares = audit + self.split(rest, max(amount - float(audit.sum()), 0))
+        return whole_cells(shares, standing, amount), audit / standing.costs
+
+    def _reserve(self, standing: Standing) -> float:
+        """The cost of the audit, if the markets keep about their present shares."""
+        left = self.state.budget - self.state.spent
+        ahead = standing.spent + left / len(standing.spent)
+        wanted = _validation_sizes(standing.after(left * ahead / ahead.sum()))
+        return float(np.minimum(standing.costs * wanted, standing.room).sum())
+
+    def _validation(self, ledger: Ledger, count: int, wanted: float) -> float:
+        """How many of a request's cells, before the audit, are validation draws."""
+        held = max(min(wanted, count / 5), min(count // 2, 4), 1)
+        target, last = self.state.settings.target_error, ledger.report
+        if target is None or last is None:
+            return held
+        if last.error.estimate < target < last.error.upper < math.inf:
+            # Only its margin keeps the bound above the target, and that falls with validation.
+            purposes = (ledger.records[i].purposes for i in last.untainted)
+            judges = sum(int(np.sum(kinds == Purpose.VALIDATION)) for kinds in purposes)
+            shrink = (last.error.upper - last.error.estimate) / (target - last.error.estimate)
+            return max(held, min(judges * shrink**2, count / 2))
+        return held
+
+
+class AdaptivePolicy(WavePolicy):
+    """Spends where the learning curves promise most."""
+
+    def split(self, standing: Standing, amount: float) -> Floats:
+        settings, ledgers = self.state.settings, self.state.ledgers.values()
+        full_sizes = standing.sizes + standing.room / standing.costs
+        curves = [fit_curve(x.curve, full) for x, full in zip(ledgers, full_sizes, strict=True)]
+        importance = np.array([ledger.market.importance(settings.loss) for ledger in ledgers])
+        return split_by_curves(standing, amount, curves, importance, settings.p, self.state.budget)
+
+
+class EqualPolicy(WavePolicy):
+    """Gives every market the same budget. What a full market cannot take goes to the others."""
+
+    def split(self, standing: Standing, amount: float) -> Floats:
+        return split_equally(standing, amount)
+
+    def wave_budget(self, waves_left: int | None) -> float:
+        if self.state.settings.target_error is None:
+            return self.state.budget - self.state.spent
+        return super().wave_budget(waves_left)
+
+
+def _validation_sizes(standing: Standing) -> Floats:
+    return validation_size(standing.sizes, standing.spent / standing.costs)
+
+
+def _silent(ledger: Ledger) -> bool:
+    closed = (record for record in ledger.records.values() if record.status == "closed")
+    return sum(len(record.rows) for record in closed) >= _PATIENCE and not ledger.samples
