@@ -15,6 +15,9 @@ _SLICES = 200
 # Markets that have stopped improving may have their equal shares, plus this part of the others'.
 # It is the price of finding a market whose error is flat only because its cliff lies ahead.
 _STALLED_ALLOWANCE = 0.2
+# A later wave can add to a market but not take back. So while budget remains, a slice that rests on
+# extrapolation is discounted: its log worth, by up to this much times the squared log of the growth.
+_CAUTION = 8.0
 
 
 @dataclass(frozen=True, eq=False)
@@ -59,6 +62,10 @@ def split_by_curves(
     errors = np.array([curve(row) for curve, row in zip(open_curves, sizes, strict=True)])
     widths = np.diff(edges)
     worth = _log_worth(importance[open_markets, None] * errors, widths, p)
+    later = max(1 - (standing.spent.sum() + amount) / budget, 0)
+    caution = np.array([0 if curve.explained else _CAUTION * later for curve in open_curves])
+    fitted = np.array([curve.size for curve in open_curves])
+    worth -= caution[:, None] * np.log(np.maximum(sizes[:, :-1] / fitted[:, None], 1)) ** 2
 
     order = np.argsort(-worth, axis=None, kind="stable")
     owners, widths = open_markets[order // _SLICES], widths.ravel()[order]
