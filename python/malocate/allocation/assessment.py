@@ -15,11 +15,11 @@ from ..confidence.guarantee import guaranteed_loss
 from ..confidence.noise import Repeats, find_repeats
 from ..observations import Observations
 from .cells import distinct
-from .curves import curve_point
+from .explanation import explain
 from .fitting import fit_market
 from .policy import CONFIDENCE, Bound, Estimator
 from .sample import Sample
-from .state import Assessment, Purpose
+from .state import Assessment, CurvePoint, Purpose
 
 
 @dataclass(frozen=True, eq=False)
@@ -52,20 +52,26 @@ class FitJob:
         validation = sample[held & (sample.purposes == Purpose.VALIDATION)]
 
         fit = fit_market(market, training, self.method, self.warm_start, self.seed, n_threads)
+        held_out, explained = validation.observations(), None
         if self.bound is None:
-            measured = self._measure(fit, validation, training, held)
+            noise = self._noise(held_out, held)
+            unknown = max(unknown_cells(sample), 1)
+            measured = calibrated_bound(
+                fit, held_out, training, noise, self.confidence, population=unknown
+            )
+            measured = replace(measured, scope="matrix", confidence=CONFIDENCE)
+            explained = explain(fit, training, len(learnt), market, measured, noise)
         else:
-            measured = custom_bound(self.bound, fit, validation.observations(), training)
+            measured = custom_bound(self.bound, fit, held_out, training)
 
         error = over_all_cells(measured, sample)
         if self.risk is not None and self.bound is None:
             trusted = validation[validation.held_out_in(self.untainted)]
             error = with_guarantee(error, market_guarantee(fit, sample, trusted, self.risk))
-        point = curve_point(fit, training, measured, len(learnt), market, self.bound is None)
         return Assessment(
             with_known_cells(fit, sample),
             error,
-            point,
+            CurvePoint(len(learnt), measured.estimate, measured.standard_error, explained),
             self.revision,
             tuple(distinct(sample.record_ids).tolist()),
             int(sample.answered.sum()),
@@ -73,24 +79,14 @@ class FitJob:
             self.look,
         )
 
-    def _measure(
-        self,
-        fit: Completion,
-        validation: Sample,
-        training: Observations,
-        held: Mask,
-    ) -> ErrorBound:
+    def _noise(self, held_out: Observations, held: Mask) -> Repeats | float:
         sample, market = self.sample, self.sample.market
-        held_out = validation.observations()
-        noise: Repeats | float | None = market.noise_variance if market.repeatable else 0.0
-        if noise is None:
-            others = sample.shows_noise & ~(held & (sample.purposes == Purpose.VALIDATION))
-            noise = find_repeats([held_out, sample[others].observations()])
-        unknown = max(unknown_cells(sample), 1)
-        bound = calibrated_bound(
-            fit, held_out, training, noise, self.confidence, population=unknown
-        )
-        return replace(bound, scope="matrix", confidence=CONFIDENCE)
+        if not market.repeatable:
+            return 0.0  # the answers are the truth
+        if market.noise_variance is not None:
+            return market.noise_variance
+        others = sample.shows_noise & ~(held & (sample.purposes == Purpose.VALIDATION))
+        return find_repeats([held_out, sample[others].observations()])
 
 
 def custom_bound(

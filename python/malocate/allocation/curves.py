@@ -7,16 +7,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from .._types import Floats
-from ..completion import Completion
-from ..confidence import ErrorBound
-from ..observations import Observations
-from .market import Market
 from .state import CurvePoint
 
-# A fit explains its error if the measured error exceeds its prediction by no more than this many
-# standard errors plus this share, which the prediction's own approximations account for.
-_TOLERATED_DEVIATIONS = 2.5
-_TOLERATED_SHARE = 0.15
 # Before evidence, error is taken to fall as size^−slope with this mean and deviation.
 _PRIOR_SLOPE, _PRIOR_SPREAD = 0.7, 0.7
 # A point this far back in log size is off the local power law by about this much times that far².
@@ -54,26 +46,6 @@ class Curve:
         return min(float(sizes[reached[0]]), self.complete_at) if len(reached) else math.inf
 
 
-def curve_point(
-    fit: Completion,
-    training: Observations,
-    measured: ErrorBound,
-    size: int,
-    market: Market,
-    may_explain: bool,
-) -> CurvePoint:
-    """Held-out samples measure an error to 20% or so. Where a fit has found the rank, its residuals
-    and degrees of freedom predict the same error to a few per cent, and the measurement only has to
-    confirm that."""
-    explained = _prediction(fit, training, size, market, measured) if may_explain else None
-    if explained is not None:
-        excess = measured.estimate - (1 + _TOLERATED_SHARE) * explained[0]
-        shortfall = (1 - _TOLERATED_SHARE) * explained[0] - measured.upper
-        if excess > _TOLERATED_DEVIATIONS * measured.standard_error or shortfall > explained[0] / 4:
-            explained = None
-    return CurvePoint(size, measured.estimate, measured.standard_error, explained)
-
-
 def fit_curve(points: Sequence[CurvePoint], complete_at: float) -> Curve | None:
     points = [point for point in points if point.size and math.isfinite(point.error)]
     if not points:
@@ -81,50 +53,9 @@ def fit_curve(points: Sequence[CurvePoint], complete_at: float) -> Curve | None:
     last = points[-1]
     if last.explained is not None:
         error, floor, pole = last.explained
-        stalled = floor > 0.9 * error
-        return Curve(last.size, error, 1.0, floor, pole, complete_at, True, stalled)
+        return Curve(last.size, error, 1.0, floor, pole, complete_at, explained=True)
     error, slope, stalled = _power_law(points)
     return Curve(last.size, error, slope, complete_at=complete_at, stalled=stalled)
-
-
-def _prediction(
-    fit: Completion, training: Observations, size: int, market: Market, measured: ErrorBound
-) -> tuple[float, float, float] | None:
-    """The error of least squares with the fit's degrees of freedom on the cells that it saw."""
-    freedom, cells = fit.degrees_of_freedom, market.cells.count
-    if freedom is None or not len(training):
-        return None
-    keys = np.sort(training.rows * market.shape[1] + training.cols)
-    visits = np.diff(np.flatnonzero(np.diff(keys, prepend=-1, append=-1)))
-    if len(visits) < cells and len(visits) < 1.1 * freedom:
-        return None
-    residuals = training.values - fit.predict(training.rows, training.cols)
-    noise = float(np.sum(residuals**2)) / max(len(training) - freedom, 1)
-    leverage = _leverage(np.bincount(visits) / cells, freedom / cells)
-    pole = min(freedom * size / len(training) * (1 - len(visits) / cells / 4), 0.9 * size)
-    if not market.repeatable:
-        return noise * (1 + leverage), noise, pole
-    floor = noise if measured.includes_noise else 0.0
-    return (
-        floor + noise * leverage * max(1 - freedom / cells, len(visits) / len(training) / 4),
-        floor,
-        pole,
-    )
-
-
-def _leverage(shares: Floats, freedom: float) -> float:
-    """The variance at a left-out cell over the noise's, if `shares[m]` of the cells have m visits.
-
-    For a generic subspace with `freedom` dimensions per cell, it is the t at which the mean of
-    m·t/(1 + m·t) equals `freedom`. That mean is concave, so Newton's method climbs to it from zero.
-    """
-    visits = np.flatnonzero(shares)
-    shares, t = shares[visits], 0.0
-    freedom = min(freedom, 0.9 * float(shares.sum()))
-    for _ in range(8):
-        damping = 1 / (1 + visits * t)
-        t += (freedom - float(shares @ (1 - damping))) / float(shares @ (visits * damping**2))
-    return t
 
 
 def _power_law(points: Sequence[CurvePoint]) -> tuple[float, float, bool]:

@@ -22,6 +22,9 @@ from .validation import fit_job, fresh_validation, next_look, steering_is_due, v
 _SCHEDULE = (0.06, 0.15, 0.27, 0.41, 0.55, 0.68, 0.80, 0.90, 1.0)
 # On the way to a target, the unfinished markets grow by this much a wave.
 _TARGET_GROWTH = 0.25
+# A market whose curve is extrapolated may grow by this much a wave. What goes beyond that is at stake,
+# and may be this share of the budget.
+_SAFE_GROWTH, _STAKE = 0.15, 0.01
 # A market that has answered none of this many cells is left alone.
 _PATIENCE = 100
 
@@ -158,6 +161,22 @@ class AdaptivePolicy(WavePolicy):
         curves = [fit_curve(x.curve, full) for x, full in zip(ledgers, full_sizes, strict=True)]
         importance = np.array([ledger.market.importance(settings.loss) for ledger in ledgers])
         return split_by_curves(standing, amount, curves, importance, settings.p, self.state.budget)
+
+    def wave_budget(self, waves_left: int | None) -> float:
+        """Where waves are free, they shrink rather than stake much on an extrapolation."""
+        amount, budget = super().wave_budget(waves_left), self.state.budget
+        if waves_left is not None or not self.state.spent:
+            return amount
+        standing, ledgers = self._standing(), self.state.ledgers.values()
+        guessed = np.array([not (x.curve and x.curve[-1].explained) for x in ledgers])
+        # Up to half of an equal share, little can be wasted.
+        safe = budget / 2 / len(ledgers) - standing.spent
+        safe = np.maximum(safe, _SAFE_GROWTH * standing.sizes * standing.costs)
+        while amount > 2 * _STAKE * budget:
+            if np.maximum(self.split(standing, amount) - safe, 0)[guessed].sum() <= _STAKE * budget:
+                break
+            amount *= 0.7
+        return amount
 
 
 class EqualPolicy(WavePolicy):

@@ -1,0 +1,85 @@
+"""Whether a fit explains its own error.
+
+Held-out draws measure an error to 20% or so. Once a fit has found the rank, its residuals and degrees
+of freedom predict the same error to a few per cent, and the measurement only has to confirm that.
+The prediction steers; it never enters a bound.
+"""
+
+import math
+
+import numpy as np
+
+from .._types import Floats
+from ..completion import Completion
+from ..confidence import ErrorBound
+from ..confidence.noise import Repeats
+from ..observations import Observations
+from .market import Market
+
+# A prediction is refuted by a measurement this many standard errors away, plus this share, which
+# its own approximations account for.
+_DEVIATIONS = 2.5
+_SHARE = 0.15
+
+
+def explain(
+    fit: Completion,
+    training: Observations,
+    size: int,
+    market: Market,
+    measured: ErrorBound,
+    noise: Repeats | float,
+) -> tuple[float, float, float] | None:
+    """The predicted error, its floor and its pole (see `Curve`), unless the data refute them."""
+    freedom, cells = fit.degrees_of_freedom, market.cells.count
+    if freedom is None or len(training) < 1.1 * freedom + 2:
+        return None
+    keys = np.sort(training.rows * market.shape[1] + training.cols)
+    visits = np.diff(np.flatnonzero(np.diff(keys, prepend=-1, append=-1)))
+    if len(visits) < min(cells, 1.1 * freedom):
+        return None
+    residuals = training.values - fit.predict(training.rows, training.cols)
+    variance = float(np.sum(residuals**2)) / (len(training) - freedom)
+
+    shares = np.bincount(visits) / cells
+    shares[0] = 1 - len(visits) / cells
+    # Each row's small regression diverges about half an observation sooner than the whole would.
+    strain = freedom + min(sum(market.shape), freedom) / 2
+    leverage = _leverage(shares, strain / cells)
+    excess = variance * leverage * freedom / (strain or 1)
+    if market.repeatable:
+        excess *= float(shares @ (1 / (1 + leverage * np.arange(len(shares)))))
+    floor = variance if measured.includes_noise or not market.repeatable else 0.0
+
+    error = floor + excess
+    if floor > 0.9 * error or _refuted(error, measured):
+        return None
+    if not floor and variance > (1 + _SHARE) * _most_noise(noise):
+        return None  # the fit takes some of the signal for noise
+    return error, floor, min(strain * size / len(training), 0.9 * size)
+
+
+def _refuted(error: float, measured: ErrorBound) -> bool:
+    least = measured.estimate - _DEVIATIONS * measured.standard_error
+    return least > (1 + _SHARE) * error or measured.upper < (1 - 2 * _SHARE) * error
+
+
+def _most_noise(noise: Repeats | float) -> float:
+    if not isinstance(noise, Repeats):
+        return noise
+    return float(noise.variances.mean()) * math.exp(_DEVIATIONS * math.sqrt(2 / len(noise.variances)))
+
+
+def _leverage(shares: Floats, freedom: float) -> float:
+    """The variance at an unseen cell over the noise's, if `shares[m]` of the cells have m visits.
+
+    For a generic subspace with `freedom` dimensions per cell, it is the t at which the mean of
+    m·t/(1 + m·t) equals `freedom`. That mean is concave, so Newton's method climbs to it from zero.
+    """
+    freedom = min(freedom, 0.95 * float(shares[1:].sum()))
+    visits = np.flatnonzero(shares)
+    shares, t = shares[visits], 0.0
+    for _ in range(8):
+        damping = 1 / (1 + visits * t)
+        t += (freedom - float(shares @ (1 - damping))) / float(shares @ (visits * damping**2))
+    return t
