@@ -67,7 +67,9 @@ def _refuted(error: float, measured: ErrorBound) -> bool:
 def _most_noise(noise: Repeats | float) -> float:
     if not isinstance(noise, Repeats):
         return noise
-    return float(noise.variances.mean()) * math.exp(_DEVIATIONS * math.sqrt(2 / len(noise.variances)))
+    return float(noise.variances.mean()) * math.exp(
+        _DEVIATIONS * math.sqrt(2 / len(noise.variances))
+    )
 
 
 def _leverage(shares: Floats, freedom: float) -> float:
