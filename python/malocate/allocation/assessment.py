@@ -71,7 +71,7 @@ class FitJob:
         return Assessment(
             with_known_cells(fit, sample),
             error,
-            CurvePoint(len(learnt), measured.estimate, measured.standard_error, explained),
+            explained or CurvePoint(len(learnt), measured.estimate, measured.standard_error),
             self.revision,
             tuple(distinct(sample.record_ids).tolist()),
             int(sample.answered.sum()),

@@ -33,6 +33,8 @@ class Curve:
     explained: bool = False
     #: True if more samples have not been seen to help.
     stalled: bool = False
+    #: True if the market looks like noise, which a weak signal does too at first.
+    doubtful: bool = False
 
     def __call__(self, sizes: Floats) -> Floats:
         shrink = (self.size - self.pole) / (np.maximum(sizes, self.size) - self.pole)
@@ -53,7 +55,7 @@ def fit_curve(points: Sequence[CurvePoint], complete_at: float) -> Curve | None:
     last = points[-1]
     if last.explained is not None:
         error, floor, pole = last.explained
-        return Curve(last.size, error, 1.0, floor, pole, complete_at, explained=True)
+        return Curve(last.size, error, 1.0, floor, pole, complete_at, True, False, last.mostly_noise)
     error, slope, stalled = _power_law(points)
     return Curve(last.size, error, slope, complete_at=complete_at, stalled=stalled)
 

@@ -15,6 +15,7 @@ from ..confidence import ErrorBound
 from ..confidence.noise import Repeats
 from ..observations import Observations
 from .market import Market
+from .state import CurvePoint
 
 # A prediction is refuted by a measurement this many standard errors away, plus this share, which
 # its own approximations account for.
@@ -29,8 +30,8 @@ def explain(
     market: Market,
     measured: ErrorBound,
     noise: Repeats | float,
-) -> tuple[float, float, float] | None:
-    """The predicted error, its floor and its pole (see `Curve`), unless the data refute them."""
+) -> CurvePoint | None:
+    """The measured error with the fit's prediction of it, unless the data refute that."""
     freedom, cells = fit.degrees_of_freedom, market.cells.count
     if freedom is None or len(training) < 1.1 * freedom + 2:
         return None
@@ -56,7 +57,9 @@ def explain(
         return None
     if not floor and variance > (1 + _SHARE) * _most_noise(noise):
         return None  # the fit takes some of the signal for noise
-    return error, floor, min(strain * size / len(training), 0.9 * size)
+    explained = error, floor, min(strain * size / len(training), 0.9 * size)
+    mostly_noise = variance > float(training.values.var()) / 2
+    return CurvePoint(size, measured.estimate, measured.standard_error, explained, mostly_noise)
 
 
 def _refuted(error: float, measured: ErrorBound) -> bool:

@@ -15,6 +15,8 @@ _SLICES = 200
 # Markets that have stopped improving may have their equal shares, plus this part of the others'.
 # It is the price of finding a market whose error is flat only because its cliff lies ahead.
 _STALLED_ALLOWANCE = 0.2
+# A market that looks like noise keeps pace with the equal split until it has had this much of it.
+_BENEFIT_OF_DOUBT = 0.5
 # A later wave can add to a market but not take back. So while budget remains, a slice that rests on
 # extrapolation is discounted: its log worth, by up to this much times the squared log of the growth.
 _CAUTION = 8.0
@@ -49,7 +51,10 @@ def split_by_curves(
 ) -> Floats:
     """The split that the curves expect to lower L_p most. Unknown markets get an equal share."""
     known = np.array([curve is not None for curve in curves])
-    shares = np.where(known, 0.0, split_equally(standing, amount))
+    doubtful = np.array([curve is not None and curve.doubtful for curve in curves])
+    benefit = np.maximum(_BENEFIT_OF_DOUBT * budget / len(curves) - standing.spent, 0)
+    shares = np.minimum(split_equally(standing, amount), np.where(known, doubtful * benefit, amount))
+    standing = standing.after(shares)
     rest = amount - float(shares.sum())
     open_markets = np.flatnonzero(known & (standing.room > 0))
     if rest <= 0 or not len(open_markets):
@@ -62,7 +67,7 @@ def split_by_curves(
     errors = np.array([curve(row) for curve, row in zip(open_curves, sizes, strict=True)])
     widths = np.diff(edges)
     worth = _log_worth(importance[open_markets, None] * errors, widths, p)
-    later = max(1 - (standing.spent.sum() + amount) / budget, 0)
+    later = max(1 - (standing.spent.sum() + rest) / budget, 0)
     caution = np.array([0 if curve.explained else _CAUTION * later for curve in open_curves])
     fitted = np.array([curve.size for curve in open_curves])
     worth -= caution[:, None] * np.log(np.maximum(sizes[:, :-1] / fitted[:, None], 1)) ** 2

@@ -86,6 +86,8 @@ class CurvePoint:
     #: If the fit's own noise and degrees of freedom explain the measured error: the error that
     #: they predict, the part of it that no sample removes, and the size at which it diverges.
     explained: tuple[float, float, float] | None = None
+    #: True if that explanation calls most of the data noise, as it would a signal not yet found.
+    mostly_noise: bool = False
 
 
 @dataclass(frozen=True, eq=False)
