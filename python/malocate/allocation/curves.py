@@ -55,7 +55,9 @@ def fit_curve(points: Sequence[CurvePoint], complete_at: float) -> Curve | None:
     last = points[-1]
     if last.explained is not None:
         error, floor, pole = last.explained
-        return Curve(last.size, error, 1.0, floor, pole, complete_at, True, False, last.mostly_noise)
+        return Curve(
+            last.size, error, 1.0, floor, pole, complete_at, True, False, last.mostly_noise
+        )
     error, slope, stalled = _power_law(points)
     return Curve(last.size, error, slope, complete_at=complete_at, stalled=stalled)
 

@@ -21,6 +21,7 @@ from .state import CurvePoint
 # its own approximations account for.
 _DEVIATIONS = 2.5
 _SHARE = 0.15
+_SCATTER = 2.0
 
 
 def explain(
@@ -44,10 +45,8 @@ def explain(
 
     shares = np.bincount(visits) / cells
     shares[0] = 1 - len(visits) / cells
-    # Each row's small regression diverges about half an observation sooner than the whole would.
-    strain = freedom + min(sum(market.shape), freedom) / 2
-    leverage = _leverage(shares, strain / cells)
-    excess = variance * leverage * freedom / (strain or 1)
+    leverage = _leverage(shares, freedom / cells)
+    excess = variance * leverage * _thinness(training, market, freedom)
     if market.repeatable:
         excess *= float(shares @ (1 / (1 + leverage * np.arange(len(shares)))))
     floor = variance if measured.includes_noise or not market.repeatable else 0.0
@@ -57,7 +56,9 @@ def explain(
         return None
     if not floor and variance > (1 + _SHARE) * _most_noise(noise):
         return None  # the fit takes some of the signal for noise
-    explained = error, floor, min(strain * size / len(training), 0.9 * size)
+    # The realised error scatters like a χ², and a margin for that is cheap in a small market.
+    error += excess * _SCATTER * math.sqrt(2 / (freedom + 8))
+    explained = error, floor, freedom * size / len(training)
     mostly_noise = variance > float(training.values.var()) / 2
     return CurvePoint(size, measured.estimate, measured.standard_error, explained, mostly_noise)
 
@@ -73,6 +74,21 @@ def _most_noise(noise: Repeats | float) -> float:
     return float(noise.variances.mean()) * math.exp(
         _DEVIATIONS * math.sqrt(2 / len(noise.variances))
     )
+
+
+def _thinness(training: Observations, market: Market, freedom: float) -> float:
+    """How much short rows and columns add: r coefficients from n cells err as r/(n − r − 1)."""
+    lines = [training.rows, training.cols]
+    if market.symmetric:
+        lines = [np.concatenate(lines)]
+    rank = freedom * (1 + market.symmetric) / sum(market.shape)
+    counts = [
+        np.bincount(line, minlength=len(sizes))[sizes > 0]
+        for line, sizes in zip(lines, market.cells.line_sizes, strict=False)
+    ]
+    # The prior keeps a row with too few cells from erring without limit.
+    actual = sum(float(np.sum(1 / np.maximum(n - rank - 1, 0.5))) for n in counts)
+    return actual / sum(len(n) / max(float(n.mean()) - rank, 0.5) for n in counts)
 
 
 def _leverage(shares: Floats, freedom: float) -> float:

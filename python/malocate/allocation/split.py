@@ -53,7 +53,9 @@ def split_by_curves(
     known = np.array([curve is not None for curve in curves])
     doubtful = np.array([curve is not None and curve.doubtful for curve in curves])
     benefit = np.maximum(_BENEFIT_OF_DOUBT * budget / len(curves) - standing.spent, 0)
-    shares = np.minimum(split_equally(standing, amount), np.where(known, doubtful * benefit, amount))
+    shares = np.minimum(
+        split_equally(standing, amount), np.where(known, doubtful * benefit, amount)
+    )
     standing = standing.after(shares)
     rest = amount - float(shares.sum())
     open_markets = np.flatnonzero(known & (standing.room > 0))

@@ -13,6 +13,8 @@ from .noise import Repeats
 
 # The next squared residual may exceed the largest one seen. This much covers light tails.
 _NEXT_EXTREME = 1.5
+# A heavy tail is followed to events at most this many times rarer than any seen.
+_FARTHEST = 20
 
 
 def calibrated_bound(
@@ -38,10 +40,16 @@ def calibrated_bound(
 
     inflation = math.sqrt(1 + len(losses) / population)
     spread = inflation * float(losses.std(ddof=1)) / math.sqrt(len(losses))
-    margin = inflation * _margin(losses, _NEXT_EXTREME * losses.max(), z)
+    cells = math.prod(fit.shape)
+    margin = inflation * _margin(losses, _unseen_extreme(losses, cells), z)
     if training is not None and len(training):
-        tail = np.maximum(_surprises(fit, held_out, training, unit) / unit - losses.max(), 0)
-        margin += float(tail.mean()) + _margin(tail, tail.max(), z)
+        surprises, at_limit = _surprises(fit, held_out, training, unit)
+        extreme = _unseen_extreme(surprises, cells)
+        if population < math.inf:
+            # The cells of a table are bounded by its range for a reason: some may be out there.
+            extreme = max(extreme, math.sqrt(extreme) * math.sqrt(at_limit))
+        tail = np.maximum(surprises / unit - losses.max(), 0)
+        margin += float(tail.mean()) + _margin(tail, max(extreme / unit - losses.max(), 0), z)
 
     if isinstance(noise, Repeats) and noise.show_noise():
         variances = noise.variances / unit
@@ -82,10 +90,25 @@ def _margin(sample: Floats, extreme: float, z: float) -> float:
     return max(quantile - float(sample.mean()), 0.0)
 
 
+def _unseen_extreme(losses: Floats, cells: int) -> float:
+    """One loss that stands for all those beyond the largest seen, in a matrix of so many cells.
+
+    It is the mass of a Pareto tail, with Hill's index raised by its standard error.
+    """
+    count = min(max(math.isqrt(len(losses)), 5), len(losses) - 1)
+    threshold, *top = np.sort(losses)[-count - 1 :].tolist()
+    if not top or threshold <= 0:
+        return _NEXT_EXTREME * float(losses.max())
+    index = min(float(np.mean(np.log(top))) - math.log(threshold), 2) * (1 + count**-0.5)
+    reach = math.log(min(max(cells / len(losses), 1), _FARTHEST))
+    mass = math.expm1((index - 1) * reach) / (index - 1) if index != 1 else reach
+    return max(mass, _NEXT_EXTREME) * max(top)
+
+
 def _surprises(
     fit: Completion, held_out: Observations, training: Observations, held_out_loss: float
-) -> Floats:
-    """Squared errors that the training cells suggest are out there.
+) -> tuple[Floats, float]:
+    """Squared errors that the training cells suggest are out there, and that of the range's end.
 
     Where a few outliers carry most of the error, a small held-out sample often has none of them,
     but the larger training sample does. A fit may have absorbed its outliers, so their distance
@@ -93,8 +116,10 @@ def _surprises(
     """
     residuals = training.values - fit.predict(training.rows, training.cols)
     unexplained = held_out_loss / max(float(held_out.values.var()), held_out_loss)
-    distances = unexplained * (training.values - held_out.values.mean())
-    return np.maximum(residuals**2, distances**2)
+    centre = float(held_out.values.mean())
+    distances = unexplained * (training.values - centre)
+    farthest = max(abs(limit - centre) for limit in fit.value_range or [centre])
+    return np.maximum(residuals**2, distances**2), (unexplained * farthest) ** 2
 
 
 def _correlation(losses: Floats, variances: Floats, repeats: Repeats) -> float:
