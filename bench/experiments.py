@@ -46,10 +46,11 @@ def losses_and_bounds(seeds: int) -> None:
         print_row(name, *(f"{median(x):.3g} ({max(x):.3g})" for x in losses))
 
     def over_markets(procedure: str, measure) -> list[str]:
-        return [
-            f"{median(measure(x.error, run.true_errors[k]) for run in case for k, x in run.result.items()):.3g}"
+        figures = (
+            [measure(x.error, run.true_errors[k]) for run in case for k, x in run.result.items()]
             for case in runs[procedure]
-        ]
+        )
+        return [f"{median(values):.3g}" for values in figures]
 
     published, *_, default = PROCEDURES
     print_header("Bounds at the end: median over markets and seeds", "", *titles)

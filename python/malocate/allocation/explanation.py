@@ -1,8 +1,8 @@
 """Whether a fit explains its own error.
 
-Held-out draws measure an error to 20% or so. Once a fit has found the rank, its residuals and degrees
-of freedom predict the same error to a few per cent, and the measurement only has to confirm that.
-The prediction steers; it never enters a bound.
+Held-out draws measure an error to 20% or so. Once a fit has found the rank, its residuals and
+degrees of freedom predict the same error to a few per cent, and the measurement only has to confirm
+that. The prediction steers; it never enters a bound.
 """
 
 import math
@@ -33,8 +33,11 @@ def explain(
     noise: Repeats | float,
 ) -> CurvePoint | None:
     """The measured error with the fit's prediction of it, unless the data refute that."""
-    freedom, cells = fit.degrees_of_freedom, market.cells.count
-    if freedom is None or len(training) < 1.1 * freedom + 2:
+    if fit.degrees_of_freedom is None:
+        return None
+    most = fit.rank * (sum(market.shape) - fit.rank) / (1 + market.symmetric) + 1
+    freedom, cells = min(fit.degrees_of_freedom, most), market.cells.count
+    if len(training) < 1.1 * freedom + 2:
         return None
     keys = np.sort(training.rows * market.shape[1] + training.cols)
     visits = np.diff(np.flatnonzero(np.diff(keys, prepend=-1, append=-1)))

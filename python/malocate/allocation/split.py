@@ -18,7 +18,7 @@ _STALLED_ALLOWANCE = 0.2
 # A market that looks like noise keeps pace with the equal split until it has had this much of it.
 _BENEFIT_OF_DOUBT = 0.5
 # A later wave can add to a market but not take back. So while budget remains, a slice that rests on
-# extrapolation is discounted: its log worth, by up to this much times the squared log of the growth.
+# extrapolation is discounted: its log worth, by up to this much times the squared log growth.
 _CAUTION = 8.0
 
 

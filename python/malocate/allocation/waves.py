@@ -22,8 +22,8 @@ from .validation import fit_job, fresh_validation, next_look, steering_is_due, v
 _SCHEDULE = (0.06, 0.15, 0.27, 0.41, 0.55, 0.68, 0.80, 0.90, 1.0)
 # On the way to a target, the unfinished markets grow by this much a wave.
 _TARGET_GROWTH = 0.25
-# A market whose curve is extrapolated may grow by this much a wave. What goes beyond that is at stake,
-# and may be this share of the budget.
+# A market whose curve is extrapolated may grow by this much a wave. What goes beyond that is at
+# stake, and may be this share of the budget.
 _SAFE_GROWTH, _STAKE = 0.15, 0.01
 # A market that has answered none of this many cells is left alone.
 _PATIENCE = 100

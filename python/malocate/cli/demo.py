@@ -19,7 +19,7 @@ def register(commands: Commands) -> None:
 
 
 def run(args: argparse.Namespace) -> None:
-    outcomes = []
+    outcomes: list[object] = []
     for number in [args.experiment] if args.experiment else _BUDGETS:
         plot = args.plot
         if plot and outcomes:

@@ -1,0 +1,45 @@
+"""strategy="paper" against the published loop, written out plainly."""
+
+import math
+
+import malocate as ma
+import numpy as np
+import pytest
+from malocate.simulation import World, low_rank_matrix
+from worlds import Recorder
+
+
+@pytest.mark.parametrize("p", [1, 2, math.inf])
+def test_every_step_is_the_published_one(p):
+    sides, limits, budget = {"a": 12, "b": 16, "c": 20}, (-7, 9), 3000
+    markets = [ma.Market(name, (d, d), limits) for name, d in sides.items()]
+    truths = [low_rank_matrix((d, d), 2, random_state=d) for d in sides.values()]
+    sample = Recorder(World(markets, truths, 0.1, random_state=0))
+    result = ma.allocate(markets, sample, budget, p=p, strategy="paper", random_state=0)
+
+    spent, best, kept = dict.fromkeys(sides, 0), dict.fromkeys(sides, math.inf), {}
+    for name, rows, cols, values in sample.calls:
+        scores = {k: d**2 * best[k] * max(spent[k], 1) ** (-1 / p) for k, d in sides.items()}
+        assert scores[name] == pytest.approx(max(scores.values()), rel=1e-6)
+        d = sides[name]
+        batch = spent[name] or 4 * math.ceil((d * math.log(d) + 1) / 2)
+        assert len(rows) == min(batch, budget - sum(spent.values()))
+        spent[name] += len(rows)
+
+        half = math.ceil(len(rows) / 2)
+        training = ma.Observations(rows[:half], cols[:half], values[:half] - 1, (d, d))
+        penalty = 0.5 * math.sqrt(math.log(d) / (d * half))
+        table = ma.sqrt_lasso(training, penalty, max_abs=8).to_dense() + 1
+        pairs = ma.double_samples(ma.Observations(rows[half:], cols[half:], values[half:], (d, d)))
+        fitted = table[pairs.rows, pairs.cols]
+        bound = math.inf
+        if len(pairs):
+            estimate = np.mean((pairs.first - fitted) * (pairs.second - fitted))
+            bound = estimate + 8 * 8**2 * math.sqrt(math.log(d) / len(pairs))
+        if bound <= best[name]:
+            best[name], kept[name] = bound, table
+
+    assert sum(spent.values()) == budget
+    for name in sides:
+        assert result[name].error.upper == pytest.approx(best[name], rel=1e-4)
+        np.testing.assert_allclose(result[name].completion, kept[name], atol=0.02)
