@@ -243,13 +243,16 @@ def test_results_depend_on_the_seed_alone():
 
 def test_history_forecast_and_plot():
     shares = []
-    result = run(small_world(), 3000, progress=shares.append)
+    world = small_world()
+    result = run(world, 3000, progress=shares.append)
     assert shares == sorted(shares)
     assert shares[-1] == 1
     assert [step.upper for step in result.history[-3:]] == [x.error.upper for x in result.values()]
     hard = result["m2"]
     assert hard.budget_to_reach(1.0) == 0
-    assert 0.3 < hard.budget_to_reach(hard.error.estimate / 2) / hard.spent < 2
+    further = run(small_world(), 6000)
+    needed = further["m2"].spent - hard.spent
+    assert hard.budget_to_reach(world.true_errors(further)["m2"]) == pytest.approx(needed, rel=0.5)
     assert len(result.plot().axes[1].lines) == 3
     assert "m2" in repr(result)
 

@@ -51,8 +51,7 @@ def test_waves_of_any_size_find_the_hard_market(cells):
     result = allocator.result()
     assert result["m2"].samples > 2 * result["m0"].samples
     for name, error in world.true_errors(result).items():
-        assert error < 0.012
-        assert result[name].error.upper < 0.04
+        assert error < min(0.012, result[name].error.upper)
 
 
 def test_telling_is_partial_idempotent_and_refuses_conflicts():
