@@ -8,6 +8,7 @@ from .confidence import ErrorBound, estimate_error
 from .lasso import sqrt_lasso
 from .observations import Observations
 from .pairs import DoubleSamples, double_samples
+from .study import MarketStatus, Study, StudyFileError
 
 __version__ = "0.1.0"
 
@@ -19,9 +20,12 @@ __all__ = [
     "Interrupted",
     "Market",
     "MarketResult",
+    "MarketStatus",
     "Observations",
     "Request",
     "Result",
+    "Study",
+    "StudyFileError",
     "allocate",
     "complete",
     "double_samples",

@@ -1,0 +1,89 @@
+"""Times one allocation with its refits on several executors, and counts the bytes moved."""
+
+import multiprocessing
+import pickle
+import time
+from collections.abc import Callable
+from concurrent.futures import Future, ProcessPoolExecutor, ThreadPoolExecutor
+from typing import Any
+
+import malocate as ma
+import numpy as np
+from distributed import Client, LocalCluster
+from harness import CORES, format_seconds, parse_options, print_header, print_row
+
+#: Markets, their side and rank, and the budget.
+CASES = {"small refits": (10, 100, 4, 30_000), "large refits": (6, 500, 20, 400_000)}
+WAVES = 4
+
+
+class Meter:
+    """An executor that runs each job at once, and weighs it and its result as pickles."""
+
+    def __init__(self) -> None:
+        self.sent = self.returned = 0
+
+    def submit(self, job: Callable[..., Any], *arguments: Any) -> Future:
+        self.sent += len(pickle.dumps((job, arguments), protocol=5))
+        future: Future = Future()
+        future.set_result(job(*arguments))
+        self.returned += len(pickle.dumps(future.result(), protocol=5))
+        return future
+
+
+def run(case: tuple[int, int, int, int], **options: Any) -> tuple[float, ma.Result]:
+    n_markets, side, rank, budget = case
+    rng = np.random.default_rng(0)
+    truths = {
+        str(k): rng.normal(size=(side, rank)) @ rng.normal(size=(rank, side)) / np.sqrt(rank)
+        for k in range(n_markets)
+    }
+
+    def sample(name: str, rows: np.ndarray, cols: np.ndarray) -> np.ndarray:
+        return truths[name][rows, cols] + rng.normal(0, 0.1, len(rows))
+
+    markets = [ma.Market(name, (side, side)) for name in truths]
+    start = time.perf_counter()
+    result = ma.allocate(markets, sample, budget, waves=WAVES, random_state=0, **options)
+    return time.perf_counter() - start, result
+
+
+def compare(name: str, contenders: dict[str, dict[str, Any]]) -> None:
+    print_header(name.capitalize(), "refits run on", "time", "speed-up", "same result")
+    runs = {label: run(CASES[name], **options) for label, options in contenders.items()}
+    alone, reference = next(iter(runs.values()))
+    for label, (seconds, result) in runs.items():
+        same = "yes" if result.history == reference.history else "NO"
+        print_row(label, format_seconds(seconds), f"{alone / seconds:.2f}×", same)
+    run(CASES[name], executor=(meter := Meter()))
+    n_markets, side, rank, budget = CASES[name]
+    print(
+        f"\n{n_markets} markets of {side}×{side} and rank {rank}, {budget:,} cells in {WAVES} waves."
+        f"\nA round sends {meter.sent / WAVES / 1e6:.2f} MB and returns "
+        f"{meter.returned / WAVES / 1e6:.2f} MB on average, as pickles."
+    )
+
+
+if __name__ == "__main__":
+    only = parse_options(__doc__).only
+    local = {"dashboard_address": "127.0.0.1:0", "dashboard": False}
+    with (
+        ThreadPoolExecutor(CORES) as threads,
+        ProcessPoolExecutor(CORES, multiprocessing.get_context("spawn")) as processes,
+        LocalCluster(
+            n_workers=CORES, threads_per_worker=1, host="127.0.0.1", scheduler_kwargs=local
+        ) as cluster,
+        Client(cluster) as client,
+    ):
+        contenders: dict[str, dict[str, Any]] = {
+            "no executor, 1 thread": {"n_threads": 1},
+            f"no executor, {CORES} threads": {},
+            f"ThreadPoolExecutor({CORES})": {"executor": threads},
+            f"ProcessPoolExecutor({CORES})": {"executor": processes},
+            f"Dask, {CORES} local processes": {"executor": client},
+        }
+        for options in contenders.values():
+            run((8, 30, 2, 2400), **options)  # starts the workers, which import malocate
+        for name in CASES:
+            if only in name:
+                compare(name, contenders)

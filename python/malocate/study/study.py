@@ -1,0 +1,258 @@
+"""Each call is the allocator's own, inside one transaction."""
+
+from __future__ import annotations
+
+import math
+import os
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any, Self
+
+from numpy.typing import ArrayLike
+
+from .. import _checks, _runtime
+from .._types import Data, Progress, Seed
+from ..allocation import Market, Request, Result
+from ..allocation.allocator import Allocator
+from ..allocation.execution import Executor
+from ..allocation.policy import Bound, Estimator, Refit
+from ..allocation.result import result_of
+from ..allocation.state import CUSTOM, Assessment, State
+from .status import MarketStatus, status_of
+from .store import Store
+
+
+class Study:
+    """An allocation that lives in one file, so that answers may take days.
+
+    Make one with `create` or `open`. When a call returns, its effect is on the disk; when it
+    raises, no answer or request has changed. Any number of threads and processes may use one file.
+    """
+
+    def __init__(self, store: Store, tools: dict[str, Any]) -> None:
+        self._store = store
+        self._tools = tools
+
+    @classmethod
+    def create(
+        cls,
+        path: str | os.PathLike[str],
+        markets: Iterable[Market],
+        budget: float,
+        *,
+        p: float = math.inf,
+        loss: str = "total",
+        strategy: str = "adaptive",
+        design: str = "balanced",
+        method: str | Estimator = "auto",
+        bound: Bound | None = None,
+        data: Mapping[str, Data] | None = None,
+        target_error: float | None = None,
+        executor: Executor | None = None,
+        random_state: Seed = None,
+        n_threads: int | None = None,
+    ) -> Self:
+        """Starts a study in a new file. The options are those of `allocate`.
+
+        Raises
+        ------
+        FileExistsError
+            If `path` exists, whatever it holds.
+        """
+        allocator = Allocator.start(
+            markets,
+            budget,
+            p=p,
+            loss=loss,
+            strategy=strategy,
+            design=design,
+            method=method,
+            bound=bound,
+            target_error=target_error,
+            executor=executor,
+            random_state=random_state,
+            n_threads=n_threads,
+        )
+        for market, observations in _items("data", {} if data is None else data):
+            allocator.add(market, observations)
+        Store(path).create(allocator.state)
+        estimator = method if callable(method) else None
+        return cls.open(path, method=estimator, bound=bound, executor=executor, n_threads=n_threads)
+
+    @classmethod
+    def open(
+        cls,
+        path: str | os.PathLike[str],
+        *,
+        method: Estimator | None = None,
+        bound: Bound | None = None,
+        executor: Executor | None = None,
+        n_threads: int | None = None,
+    ) -> Self:
+        """Opens a study. Callables and executors are not stored, so they are passed again here.
+
+        Raises
+        ------
+        StudyFileError
+            If the file is damaged, is not a study, or comes from a newer release.
+        """
+        tools = {"estimator": method, "bound": bound, "executor": executor, "n_threads": n_threads}
+        study = cls(Store(path), tools)
+        stored = study._reader().state.settings.method
+        if method is not None and not (callable(method) and stored == CUSTOM):
+            raise ValueError(f"method is only for a study created with a callable, not {stored!r}")
+        return study
+
+    @property
+    def path(self) -> Path:
+        return self._store.path
+
+    @property
+    def markets(self) -> dict[str, Market]:
+        return {name: ledger.market for name, ledger in self.snapshot().ledgers.items()}
+
+    @property
+    def budget(self) -> float:
+        return self.snapshot().budget
+
+    @property
+    def spent(self) -> float:
+        """The budget handed out, outstanding requests included."""
+        return self.snapshot().spent
+
+    def ask(self, n: int, *, progress: Progress = False) -> list[Request]:
+        """Plans one wave of at most `n` cells across the markets, and charges it to the budget.
+
+        Returns no request once the budget is handed out, or the target is reached.
+        """
+        _checks.integer("n", n, 1)
+        while True:
+            seen = _revisions(self.snapshot())
+            fits = self._refit(Allocator.refits_for_plan, progress)
+            with self._writer() as allocator:
+                allocator.accept(*fits)
+                # Answers that came in meanwhile may call for another refit, not under the lock.
+                if _revisions(allocator.state) == seen or not allocator.refits_for_plan():
+                    return allocator.ask(n)
+
+    def tell(self, request_id: int, values: ArrayLike) -> None:
+        """Records answers in the request's order. NaN leaves a cell as it is.
+
+        Answers may be partial, late or told again. One that contradicts an earlier one is an error.
+        """
+        with self._writer() as allocator:
+            allocator.tell(request_id, values)
+
+    def tell_all(self, answers: Mapping[int, ArrayLike], *, close: bool = False) -> None:
+        """`tell` for several requests, all or none; with `close`, then `close_request` for each."""
+        with self._writer() as allocator:
+            for request_id, values in _items("answers", answers):
+                allocator.tell(request_id, values)
+                if close:
+                    allocator.close_request(request_id)
+
+    def pending(self) -> list[Request]:
+        """The requests that still await answers, whole, oldest first."""
+        return self._reader().pending()
+
+    def close_request(self, *request_ids: int) -> None:
+        """Stops waiting for the rest. It stays paid for, and late answers are still taken."""
+        with self._writer() as allocator:
+            for request_id in request_ids:
+                allocator.close_request(request_id)
+
+    def cancel(self, *request_ids: int) -> None:
+        """Refunds requests that were never sent out."""
+        with self._writer() as allocator:
+            for request_id in request_ids:
+                allocator.cancel(request_id)
+
+    def add(self, market: str, data: Data) -> None:
+        """Takes observations that nobody asked for. They cost nothing, and enter no bound."""
+        self.add_all({market: data})
+
+    def add_all(self, data: Mapping[str, Data]) -> None:
+        """`add` for several markets, all or none."""
+        with self._writer() as allocator:
+            for market, observations in _items("data", data):
+                allocator.add(market, observations)
+
+    def add_market(self, *markets: Market) -> None:
+        """Lets more markets share what is left of the budget."""
+        with self._writer() as allocator:
+            for market in markets:
+                allocator.add_market(market)
+
+    def raise_budget(self, total: float) -> None:
+        """Sets a new total, which counts what has been spent."""
+        with self._writer() as allocator:
+            allocator.raise_budget(total)
+
+    def status(
+        self, target_error: float | None = None, *, refit: bool = True, progress: Progress = False
+    ) -> list[MarketStatus]:
+        """Each market's spending and error, and the budget forecast to reach `target_error`.
+
+        The target defaults to the study's own. Without `refit`, errors are those of the last fit.
+        """
+        if target_error is not None:
+            _checks.positive("target_error", target_error)
+        reader = self._reader()
+        state = self._reported(progress) if refit and reader.refits_for_result() else reader.state
+        return status_of(state, target_error or state.settings.target_error)
+
+    def result(self, *, progress: Progress = False) -> Result:
+        """Every market's best fit on the answers so far, and its error."""
+        return result_of(self._reported(progress))
+
+    def snapshot(self) -> State:
+        """The allocator's state, to look at. Its completions may be placeholders."""
+        return self._store.read()
+
+    def close(self) -> None:
+        """Frees the memory held. No file stays open between calls, so this is never required."""
+        self._store.forget()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def __repr__(self) -> str:
+        return f"Study({str(self.path)!r})"
+
+    def _reader(self, *, fits: bool = False) -> Allocator:
+        return Allocator(self._store.read(fits=fits), **self._tools)
+
+    @contextmanager
+    def _writer(self) -> Iterator[Allocator]:
+        with self._store.change() as state:
+            yield Allocator(state, **self._tools)
+
+    def _refit(
+        self, due: Callable[[Allocator], list[Refit]], progress: Progress
+    ) -> tuple[list[Refit], list[Assessment]]:
+        """Fits without holding any lock, so that others can tell meanwhile."""
+        reader = self._reader(fits=True)
+        refits = due(reader)
+        with _runtime.reporter(progress if refits else False, "refit"):
+            return refits, reader.run(refits)
+
+    def _reported(self, progress: Progress) -> State:
+        fits = self._refit(Allocator.refits_for_result, progress)
+        if fits[0]:
+            with self._writer() as allocator:
+                allocator.accept(*fits)
+        return self._store.read(fits=True)
+
+
+def _revisions(state: State) -> list[int]:
+    return [ledger.revision for ledger in state.ledgers.values()]
+
+
+def _items(name: str, mapping: object) -> Iterable[tuple[Any, Any]]:
+    if not isinstance(mapping, Mapping):
+        raise TypeError(f"{name} must be a mapping, not {type(mapping).__name__}")
+    return mapping.items()
