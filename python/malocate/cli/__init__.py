@@ -11,10 +11,11 @@ import warnings
 from collections.abc import Sequence
 
 from .. import __version__
-from . import demo, info, replay
-from .output import Exit, note
+from ..study import StudyFileError
+from . import complete, demo, info, replay, study
+from .output import ConflictError, Exit, note
 
-_COMMANDS = (demo, replay, info)
+_COMMANDS = (demo, replay, complete, study, info)
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
@@ -34,7 +35,9 @@ def main(arguments: Sequence[str] | None = None) -> int:
         # The reader has left, as `head` does. Python would fail again when it flushes on exit.
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         return Exit.FAILURE
-    except (FileNotFoundError, FileExistsError, IsADirectoryError, NotADirectoryError) as error:
+    except FileExistsError as error:
+        return _fail(_explain(error), Exit.CONFLICT)
+    except (FileNotFoundError, IsADirectoryError, NotADirectoryError) as error:
         return _fail(_explain(error), Exit.BAD_INPUT)
     except OSError as error:
         return _fail(_explain(error), Exit.FAILURE)
@@ -42,6 +45,10 @@ def main(arguments: Sequence[str] | None = None) -> int:
         return _fail("out of memory", Exit.FAILURE)
     except ImportError as error:
         return _fail(str(error), Exit.FAILURE)
+    except StudyFileError as error:
+        return _fail(str(error), Exit.BAD_STUDY)
+    except ConflictError as error:
+        return _fail(str(error), Exit.CONFLICT)
     except (ValueError, TypeError) as error:
         return _fail(str(error), Exit.BAD_INPUT)
 

@@ -2,12 +2,12 @@
 
 import argparse
 import sys
-from collections.abc import Callable
-from dataclasses import fields
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import TypeAlias
 
 from ..files import ReadOptions, Table, read_table
+from ..files.writing import check_format
 from .output import Exit, note
 
 Commands: TypeAlias = "argparse._SubParsersAction[argparse.ArgumentParser]"
@@ -65,16 +65,30 @@ def add_reader_options(parser: argparse.ArgumentParser) -> None:
     add_text_options(parser)
 
 
-def read_options(args: argparse.Namespace) -> ReadOptions:
-    given = {option.name: getattr(args, option.name, None) for option in fields(ReadOptions)}
-    return ReadOptions(
-        **{k: tuple(v) if isinstance(v, list) else v for k, v in given.items() if v is not None}  # type: ignore[arg-type]
+def add_output_options(
+    parser: argparse.ArgumentParser, content: str, *, required: bool = True
+) -> None:
+    add = parser.add_argument
+    add("-o", "--output", type=Path, required=required, metavar="OUT", help=content)
+    add(
+        "--plain-labels",
+        action="store_true",
+        help="for programs: in CSV, put no apostrophe before labels such as 007 or =x",
     )
+
+
+def check_output(path: Path, formats: Sequence[str], *, inputs: Sequence[Path]) -> None:
+    """Refuses, before any work is done, an output that cannot or must not be written."""
+    check_format(path, formats)
+    if not path.parent.is_dir():
+        raise ValueError(f"{path}: there is no folder {path.parent}")
+    if path.exists() and any(source.exists() and path.samefile(source) for source in inputs):
+        raise ValueError(f"{path} is the input; write to another file")
 
 
 def read(path: Path, args: argparse.Namespace) -> Table:
     """Reads a table as the options say, and tells the user how it was understood."""
-    table = read_table(path, read_options(args))
+    table = read_table(path, ReadOptions.of(vars(args)))
     note(table.summary)
     return table
 

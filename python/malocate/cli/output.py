@@ -17,7 +17,17 @@ class Exit(IntEnum):
     #: The machine failed: disk, memory, permissions or a missing package.
     FAILURE = 1
     BAD_INPUT = 3
+    #: The study file is damaged, foreign or too new.
+    BAD_STUDY = 4
+    #: The input contradicts what the study holds, or an output would overwrite work.
+    CONFLICT = 5
+    #: No cell is left to ask for, or none is pending.
+    NOTHING_LEFT = 6
     INTERRUPTED = 130
+
+
+class ConflictError(ValueError):
+    """Ends a command with `Exit.CONFLICT`."""
 
 
 def note(message: str) -> None:

@@ -12,7 +12,7 @@ from .numerals import Kind
 _ROLES = {
     "row": "rows?|rowlabel|rowname|(row|user|respondent|subject|person|customer)(id)?",
     "col": "cols?|columns?|collabel|(col|column|item|movie|product|question)(id)?",
-    "value": "values?|rating|score|answer|response|measurement|yield",
+    "value": "values?|estimate|rating|score|answer|response|measurement|yield",
     "market": "market",
     "identifier": "id|index|name|label|key|rownames|unnamed0",
     "aside": "timestamp|rep|replicate|repeat|notes?|comments?|request",

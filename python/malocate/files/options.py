@@ -1,7 +1,8 @@
 """What a user may say about a file that does not speak for itself."""
 
-from dataclasses import dataclass
-from typing import Literal
+from collections.abc import Mapping
+from dataclasses import dataclass, fields
+from typing import Any, Literal, Self
 
 
 @dataclass(frozen=True)
@@ -32,3 +33,15 @@ class ReadOptions:
     delimiter: str | None = None
     decimal: Literal[".", ","] | None = None
     encoding: str | None = None
+
+    @classmethod
+    def of(cls, settings: Mapping[str, Any]) -> Self:
+        """The options among `settings`, in which a list of one column may be just that column."""
+        options: dict[str, Any] = {}
+        for option in fields(cls):
+            if (given := settings.get(option.name)) is None:
+                continue
+            if option.default == ():
+                given = tuple(map(str, given if isinstance(given, list) else [given]))
+            options[option.name] = given
+        return cls(**options)

@@ -40,13 +40,16 @@ class Table:
     row_parts: dict[str, tuple[str, ...]] = field(default_factory=dict)
 
     def check_range(self, market: str, limits: ValueRange | None) -> None:
-        """Reports the first value outside `limits` with its place in the file."""
-        values = self.markets[market].values
-        if limits and (outside := np.flatnonzero((values < limits[0]) | (values > limits[1]))).size:
-            raise ValueError(
-                f"{self.where(market, outside[0])}: {values[outside[0]]:g} is outside "
-                f"the value range {limits[0]:g} to {limits[1]:g}"
-            )
+        check_range(self.markets[market].values, limits, lambda k: self.where(market, k))
+
+
+def check_range(values: Floats, limits: ValueRange | None, where: Callable[[int], str]) -> None:
+    """Reports the first value outside `limits` with its place in the file."""
+    if limits and len(outside := np.flatnonzero((values < limits[0]) | (values > limits[1]))):
+        raise ValueError(
+            f"{where(outside[0])}: {values[outside[0]]:.15g} is outside "
+            f"the value range {limits[0]:g} to {limits[1]:g}"
+        )
 
 
 def read_table(path: str | os.PathLike[str], options: ReadOptions | None = None) -> Table:
