@@ -13,8 +13,10 @@ namespace malocate {
 // transpose. Unlike Eigen::Ref, it never copies.
 template <class Scalar>
 struct View {
-  Scalar* data;
-  Index rows, cols, row_stride, col_stride;
+  Scalar* data = nullptr;
+  Index rows = 0, cols = 0, row_stride = 0, col_stride = 1;
+
+  View() = default;
 
   View(Scalar* data, Index rows, Index cols, Index row_stride, Index col_stride)
       : data(data), rows(rows), cols(cols), row_stride(row_stride), col_stride(col_stride) {}
@@ -38,6 +40,7 @@ struct View {
     return {data + row * row_stride + col * col_stride, n_rows, n_cols, row_stride, col_stride};
   }
   View middle_rows(Index row, Index n_rows) const { return block(row, 0, n_rows, cols); }
+  View middle_cols(Index col, Index n_cols) const { return block(0, col, rows, n_cols); }
 };
 
 // out = scale·a·b + keep·out. With keep = 0, out may start uninitialised.
@@ -45,7 +48,14 @@ template <class Scalar>
 void multiply(Context& context, View<const Scalar> a, View<const Scalar> b, View<Scalar> out,
               Scalar scale = 1, Scalar keep = 0);
 
-// block = block·factor for a square factor, without a second copy of the block.
+template <class Scalar>
+RowMatrix<Scalar> product(Context& context, View<const Scalar> a, View<const Scalar> b) {
+  RowMatrix<Scalar> result(a.rows, b.cols);
+  multiply<Scalar>(context, a, b, result);
+  return result;
+}
+
+// Overwrites the first columns of a block with block·factor, without a second copy of it.
 template <class Scalar>
 void multiply_in_place(Context& context, View<Scalar> block, View<const Scalar> factor);
 
@@ -79,5 +89,17 @@ Matrix<Scalar> orthonormalize(Context& context, View<Scalar> block);
 // The same, with Q also orthogonal to the orthonormal `basis`: block = [basis Q]·result.
 template <class Scalar>
 Matrix<Scalar> orthonormalize(Context& context, View<const Scalar> basis, View<Scalar> block);
+
+// block = left·diag(values)·rightᵀ, with descending values.
+template <class Scalar>
+struct ThinSvd {
+  Vector<Scalar> values;
+  Matrix<Scalar> right;
+};
+
+// Replaces a block with no more columns than rows by its left singular vectors. Every value is
+// right to the rounding of the largest. It is quickest on columns that are nearly orthogonal.
+template <class Scalar>
+ThinSvd<Scalar> thin_svd(Context& context, View<Scalar> block);
 
 }  // namespace malocate

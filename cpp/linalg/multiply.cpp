@@ -3,7 +3,7 @@
 // what makes skinny products fast.
 #include <vector>
 
-#include "linalg/dense.hpp"
+#include "linalg/blocks.hpp"
 #include "linalg/tile.hpp"
 
 namespace malocate {
@@ -41,44 +41,6 @@ struct Job {
   }
 };
 
-// Copies `from` into rows `stride` apart, padded with zeros to whole registers.
-template <class Scalar, class Stored>
-void pack(View<const Stored> from, Scalar* to, Index stride) {
-  constexpr Index kWidth = kLanes<Scalar>;
-  if (const Index ragged = from.cols % kWidth; ragged != 0 && stride % kWidth == 0) {
-    for (Index row = 0; row < from.rows; ++row) {
-      simd::store(to + row * stride + from.cols - ragged, simd::Pack<Scalar>{});
-    }
-  }
-  if (from.col_stride == 1) {
-    for (Index row = 0; row < from.rows; ++row) {
-      packs::copy(&from(row, 0), from.cols, to + row * stride);
-    }
-    return;
-  }
-  constexpr Index kRun = 16;
-  for (Index first = 0; first < from.rows; first += kRun) {
-    const Index last = std::min(first + kRun, from.rows);
-    for (Index col = 0; col < from.cols; ++col) {
-      for (Index row = first; row < last; ++row) {
-        to[row * stride + col] = static_cast<Scalar>(from(row, col));
-      }
-    }
-  }
-}
-
-// A compact copy of a block of a, in the same memory order.
-template <class Scalar, class Stored>
-View<const Scalar> pack_left(View<const Stored> a, Scalar* to) {
-  // An odd number of cache lines between runs spreads them over all of the cache's sets.
-  constexpr Index kLine = 64 / sizeof(Scalar);
-  const View<const Stored> runs = a.col_stride == 1 ? a : a.transposed();
-  const Index stride = (ceil_div(runs.cols, kLine) | 1) * kLine;
-  pack(runs, to, stride);
-  const View<const Scalar> packed(to, runs.rows, runs.cols, stride, 1);
-  return a.col_stride == 1 ? packed : packed.transposed();
-}
-
 // A last strip one register wide would run at half speed, so the last two share their columns.
 template <class Scalar>
 Index strip_width(Index cols_left) {
@@ -89,7 +51,7 @@ Index strip_width(Index cols_left) {
 template <class Scalar>
 Scalar* workspace() {
   thread_local Vector<Scalar> space(kBlockBytes / sizeof(Scalar) +
-                                    (kPackedRows + 32) * (kDepth + 32));
+                                    compact_size(kPackedRows, kDepth));
   return space.data();
 }
 
@@ -125,7 +87,7 @@ void run_block(const Job<Scalar, Stored>& job) {
         if constexpr (!kRounds) {
           if (!packs_a) return stored;
         }
-        return pack_left(stored, packed_a);
+        return compact(stored, packed_a);
       }();
       const Index stride = one_strip ? height : tile::kRows;
       for (Index row = 0; row < height; row += stride) {
@@ -230,14 +192,14 @@ void multiply(Context& context, View<const Scalar> a, View<const Scalar> b, View
 template <class Scalar>
 void multiply_in_place(Context& context, View<Scalar> block, View<const Scalar> factor) {
   const Index cols = block.cols;
-  const RowMatrix<Scalar> by_rows = Eigen::Map<const RowMatrix<Scalar>, 0, Eigen::Stride<-1, -1>>(
-      factor.data, cols, cols, {factor.row_stride, factor.col_stride});
+  const RowMatrix<Scalar> by_rows = to_rows<Scalar>(factor);
   const auto run_rows = [&](Index begin, Index end, int) {
     Context serial;
-    Vector<Scalar> copy((kDepth + 32) * (cols + 32));
+    Vector<Scalar> copy(compact_size(kDepth, cols));
     for (Index row = begin; row < end; row += kDepth) {
       const View<Scalar> part = block.middle_rows(row, std::min(kDepth, end - row));
-      multiply<Scalar>(serial, pack_left<Scalar, Scalar>(part, copy.data()), by_rows, part);
+      multiply<Scalar>(serial, compact<Scalar, Scalar>(part, copy.data()), by_rows,
+                       part.middle_cols(0, factor.cols));
     }
   };
   const Index grain = static_cast<Index>(kTaskWork) / (cols * cols + 64) + 1;

@@ -1,10 +1,11 @@
 // Cholesky QR, repeated until a pass finds the columns well conditioned. All the work on the long
 // side is matrix products.
+#include "linalg/orthonormalize.hpp"
+
 #include <cmath>
 #include <limits>
 
 #include "core/random.hpp"
-#include "linalg/dense.hpp"
 
 namespace malocate {
 namespace {
@@ -56,21 +57,16 @@ Pass factorize(const Matrix<Scalar>& products) {
   return pass;
 }
 
-template <class Scalar>
-Matrix<Scalar> product(Context& context, const Matrix<Scalar>& a, const Matrix<Scalar>& b) {
-  Matrix<Scalar> result(a.rows(), b.cols());
-  multiply<Scalar>(context, a, b, result);
-  return result;
-}
-
 }  // namespace
 
 template <class Scalar>
-Matrix<Scalar> orthonormalize(Context& context, View<const Scalar> basis, View<Scalar> block) {
+AlmostOrthonormal<Scalar> almost_orthonormalize(Context& context, View<const Scalar> basis,
+                                                View<Scalar> block) {
   constexpr double kUnderflow = std::numeric_limits<Scalar>::min() / kEpsilon<Scalar>;
   const Index known = basis.cols, size = block.cols;
   Matrix<Scalar> result = Matrix<Scalar>::Zero(known + size, size);
   Matrix<Scalar> factor = Matrix<Scalar>::Identity(size, size);
+  Matrix<Scalar> inverse = factor;
   RowMatrix<Scalar> overlap(known, size);
   Random random(known, size);
   for (int count = 0; count < kMaxPasses && size > 0; ++count) {
@@ -93,13 +89,21 @@ Matrix<Scalar> orthonormalize(Context& context, View<const Scalar> basis, View<S
     }
     if (replaced) continue;
     const Pass pass = factorize(products);
-    const Matrix<Scalar> inverse = pass.inverse.template cast<Scalar>();
-    multiply_in_place<Scalar>(context, block, inverse);
-    factor = product<Scalar>(context, pass.factor.template cast<Scalar>(), factor);
+    factor = product<Scalar>(context, pass.factor.template cast<Scalar>().eval(), factor);
+    inverse = pass.inverse.template cast<Scalar>();
     if (settled && pass.growth <= kHarmlessGrowth) break;
+    multiply_in_place<Scalar>(context, block, inverse);
+    inverse.setIdentity();
   }
   result.bottomRows(size) = factor;
-  return result;
+  return {std::move(result), std::move(inverse)};
+}
+
+template <class Scalar>
+Matrix<Scalar> orthonormalize(Context& context, View<const Scalar> basis, View<Scalar> block) {
+  const auto [coefficients, last_step] = almost_orthonormalize(context, basis, block);
+  multiply_in_place<Scalar>(context, block, last_step);
+  return coefficients;
 }
 
 template <class Scalar>
@@ -107,6 +111,9 @@ Matrix<Scalar> orthonormalize(Context& context, View<Scalar> block) {
   return orthonormalize<Scalar>(context, block.block(0, 0, block.rows, 0), block);
 }
 
+template AlmostOrthonormal<float> almost_orthonormalize(Context&, View<const float>, View<float>);
+template AlmostOrthonormal<double> almost_orthonormalize(Context&, View<const double>,
+                                                         View<double>);
 template Matrix<float> orthonormalize(Context&, View<float>);
 template Matrix<double> orthonormalize(Context&, View<double>);
 template Matrix<float> orthonormalize(Context&, View<const float>, View<float>);

@@ -4,9 +4,9 @@
 #include <algorithm>
 #include <cmath>
 #include <limits>
-#include <numeric>
 #include <vector>
 
+#include "linalg/columns.hpp"
 #include "linalg/secular.hpp"
 
 namespace malocate {
@@ -15,24 +15,6 @@ namespace {
 constexpr double kEpsilon = std::numeric_limits<double>::epsilon();
 constexpr Index kLeafSize = 12;
 constexpr Index kThreadedSize = 192;
-
-using Order = std::vector<Index>;
-
-Order descending(const Vector<double>& values) {
-  Order order(values.size());
-  std::iota(order.begin(), order.end(), 0);
-  std::sort(order.begin(), order.end(), [&](Index a, Index b) { return values[a] > values[b]; });
-  return order;
-}
-
-template <class Column>
-void rotate(Column&& x, Column&& y, double cosine, double sine) {
-  for (Index i = 0; i < x.size(); ++i) {
-    const double old = x[i];
-    x[i] = cosine * old + sine * y[i];
-    y[i] = cosine * y[i] - sine * old;
-  }
-}
 
 // Implicit QR iteration with Wilkinson's shift, which always converges.
 Eigensystem<double> solve_leaf(const double* diagonal, const double* off_diagonal, Index size) {

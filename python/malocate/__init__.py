@@ -9,6 +9,7 @@ from .lasso import sqrt_lasso
 from .observations import Observations
 from .pairs import DoubleSamples, double_samples
 from .study import MarketStatus, Study, StudyFileError
+from .svd import randomized_svd
 
 __version__ = "0.1.0"
 
@@ -30,5 +31,6 @@ __all__ = [
     "complete",
     "double_samples",
     "estimate_error",
+    "randomized_svd",
     "sqrt_lasso",
 ]

@@ -9,6 +9,20 @@ from malocate.observations import Observations
 vector_bits: int
 
 # bind_svd.cpp
+def dense_svd(
+    matrix: Any, options: tuple[Any, ...], n_threads: int, progress: Callable[[float], object], /
+) -> tuple[Any, Any, Any, bool, bool]: ...
+def sparse_svd(
+    values: Any,
+    indices: Any,
+    starts: Any,
+    shape: tuple[int, int],
+    by_rows: bool,
+    options: tuple[Any, ...],
+    n_threads: int,
+    progress: Callable[[float], object],
+    /,
+) -> tuple[Any, Any, Any, bool, bool]: ...
 
 # bind_lasso.cpp
 def solve_nuclear(

@@ -1,0 +1,184 @@
+#include <cmath>
+
+#include "linalg/blocks.hpp"
+#include "svd/stage.hpp"
+
+namespace malocate {
+namespace {
+
+// The relation AᵀA·V = V·T + next·coupling·(last block of V)ᵀ, divided by `unit_`.
+template <class Scalar>
+class Lanczos {
+ public:
+  Lanczos(Context& context, Normal<Scalar>& normal, const StageInput<Scalar>& input)
+      : context_(context),
+        normal_(normal),
+        input_(input),
+        block_(input.block),
+        found_(input.found.cols),
+        capacity_(choose_capacity()),
+        storage_(large_matrix<Scalar>(found_ + capacity_, normal.size())),
+        next_(random_block<Scalar>(input.random, normal.size(), block_)),
+        image_(normal.size(), block_),
+        projected_(capacity_, capacity_),
+        image_norms_(capacity_) {
+    pack(input.found.transposed(), storage_.data(), normal.size());
+    next_.leftCols(input.start.cols) = to_rows<Scalar>(input.start);
+    orthonormalize<Scalar>(context, input.found, next_);
+  }
+
+  Stage<Scalar> run() {
+    const Index count = input_.goal.count;
+    double done = 0;
+    for (Index step = 1;; ++step) {
+      context_.checkpoint(done);
+      if (!extend()) return {{Outcome::kOutOfRange, 0}, {}, {}};
+      const bool full = size_ + block_ > capacity_;
+      const bool last = step >= input_.max_steps && size_ >= count;
+      if (!full && !last && (step == 1 || !is_worth_checking())) continue;
+
+      const Index wanted = std::min(size_, values_to_judge(input_.goal));
+      const Index kept = full ? std::min(count + (size_ - count) * 2 / 5, size_ - block_) : 0;
+      const Eigensystem<double> system = symmetric_eigen<double>(
+          context_, projected_.topLeftCorner(size_, size_), std::max(wanted, kept));
+      RitzValues ritz = measure(system, wanted);
+      const Verdict verdict = judge(input_.goal, ritz);
+      if (verdict.outcome != Outcome::kUnfinished || last) {
+        const bool unfinished = verdict.outcome == Outcome::kUnfinished;
+        const Index columns = unfinished ? count : verdict.accepted + verdict.guards;
+        return {verdict, std::move(ritz), ritz_vectors(system, columns)};
+      }
+      done = std::max(done, static_cast<double>(verdict.accepted) / count);
+      unchecked_work_ = 0;
+      if (full) restart(system, kept);
+    }
+  }
+
+ private:
+  // A longer basis saves products, until orthogonalising against it costs more than they do.
+  Index choose_capacity() const {
+    const Index count = input_.goal.count, free = normal_.size() - found_;
+    const Index balanced = static_cast<Index>(normal_.cost() / normal_.size() / 2);
+    return std::min(free - block_,
+                    std::clamp(balanced, 2 * count + 8 * block_, 3 * count + 20 * block_));
+  }
+
+  // Columns of V; those before 0 are the vectors found earlier.
+  View<const Scalar> basis(Index first, Index end) const {
+    return storage_.middleRows(found_ + first, end - first).transpose();
+  }
+
+  bool extend() {
+    normal_.apply_normal(context_, next_, image_);
+    if (size_ == 0) {
+      const Scalar largest = image_.cwiseAbs().template maxCoeff<Eigen::PropagateNaN>();
+      if (found_ == 0 && !is_in_range<Scalar>(largest)) return false;
+      unit_ = std::max(largest, std::numeric_limits<Scalar>::min());
+    }
+    image_ *= 1 / unit_;
+    pack<Scalar, Scalar>(next_.transpose(), &storage_(found_ + size_, 0), normal_.size());
+    const Index first = size_;
+    size_ += block_;
+
+    // The recurrence removes nearly everything, so one pass over the whole basis then suffices.
+    const View<const Scalar> recent = basis(coupled_from_, size_);
+    const RowMatrix<Scalar> along_recent = product<Scalar>(context_, recent.transposed(), image_);
+    multiply<Scalar>(context_, recent, along_recent, image_, -1, 1);
+    Matrix<double> along =
+        orthonormalize<Scalar>(context_, basis(-found_, size_), image_).template cast<double>();
+    along.middleRows(found_ + coupled_from_, recent.cols) += along_recent.template cast<double>();
+
+    projected_.block(first, 0, block_, size_) = along.middleRows(found_, size_).transpose();
+    image_norms_.segment(first, block_) = along.colwise().norm();
+    // Even where it cancels, Aᵀ·y is rounded in proportion to s₁·‖y‖.
+    image_norms_.segment(first, block_) +=
+        std::sqrt(input_.goal.largest) / std::sqrt(unit_) / 4 *
+        projected_.diagonal().segment(first, block_).cwiseAbs().cwiseSqrt();
+    coupling_ = along.bottomRows(block_);
+    coupled_from_ = first;
+    next_.swap(image_);
+
+    constexpr double kOverhead = 4e5;
+    const double work = kOverhead + block_ * (normal_.cost() + 3.0 * normal_.size() * size_) *
+                                        sizeof(Scalar) / sizeof(double);
+    work_ += work;
+    unchecked_work_ += work;
+    return true;
+  }
+
+  // Checks are spaced so that their cost balances that of the steps taken past convergence.
+  bool is_worth_checking() const {
+    const Goal& goal = input_.goal;
+    if (size_ < goal.count + block_ / 2) {
+      // Too early to finish, but not to find that the spectrum has dropped into the rounding.
+      const double top = image_norms_.head(size_).maxCoeff();
+      const double noise = std::max(kEpsilon<Scalar> * top, input_.forming_noise / unit_);
+      if (image_norms_[size_ - 1] * std::max(goal.tol, 1e-4) > noise) return false;
+    }
+    const double check = (500.0 + 1.7 * size_) * size_ * size_;
+    return unchecked_work_ * unchecked_work_ >= check * work_;
+  }
+
+  // Each product was rounded in proportion to its size, and reaches a Ritz vector by its weight.
+  double inherited_norm(const Eigensystem<double>& system, Index i) const {
+    return system.vectors.col(i).cwiseProduct(image_norms_.head(size_)).norm();
+  }
+
+  RitzValues measure(const Eigensystem<double>& system, Index count) const {
+    const auto last_block = system.vectors.bottomLeftCorner(block_, count);
+    RitzValues ritz{unit_ * system.values,
+                    unit_ * product<double>(context_, coupling_, last_block).colwise().norm(),
+                    {},
+                    block_};
+    // Rounding A itself perturbs an eigenvalue s² by about ε·s·s₁.
+    const double largest = std::max({input_.goal.largest, ritz.values[0], 0.0});
+    ritz.noise =
+        kEpsilon<Scalar> * std::sqrt(largest) * ritz.values.head(count).cwiseMax(0).cwiseSqrt();
+    for (Index i = 0; i < count; ++i) {
+      ritz.noise[i] += input_.forming_noise + 2 * kEpsilon<double> * std::abs(ritz.values[0]) +
+                       4 * kEpsilon<Scalar> * unit_ * inherited_norm(system, i);
+    }
+    return ritz;
+  }
+
+  RowMatrix<Scalar> ritz_vectors(const Eigensystem<double>& system, Index count) const {
+    return product<Scalar>(context_, basis(0, size_),
+                           to_rows<Scalar, double>(system.vectors.leftCols(count)));
+  }
+
+  void restart(const Eigensystem<double>& system, Index kept) {
+    const RowMatrix<Scalar> weights = to_rows<Scalar, double>(system.vectors.leftCols(kept));
+    multiply_in_place<Scalar>(context_, storage_.middleRows(found_, size_).transpose(), weights);
+    Vector<double> norms(kept);
+    for (Index i = 0; i < kept; ++i) norms[i] = inherited_norm(system, i);
+    image_norms_.head(kept) = norms;
+    projected_.topLeftCorner(kept, kept) = system.values.head(kept).asDiagonal();
+    size_ = kept;
+    coupled_from_ = 0;
+  }
+
+  Context& context_;
+  Normal<Scalar>& normal_;
+  const StageInput<Scalar>& input_;
+  const Index block_, found_, capacity_;
+  RowMatrix<Scalar> storage_;  // one vector in each row
+  RowMatrix<Scalar> next_, image_;
+  Matrix<double> projected_, coupling_;
+  Vector<double> image_norms_;
+  Index size_ = 0, coupled_from_ = 0;
+  Scalar unit_ = 1;
+  double work_ = 0, unchecked_work_ = 0;
+};
+
+}  // namespace
+
+template <class Scalar>
+Stage<Scalar> lanczos_stage(Context& context, Normal<Scalar>& normal,
+                            const StageInput<Scalar>& input) {
+  return Lanczos<Scalar>(context, normal, input).run();
+}
+
+template Stage<float> lanczos_stage(Context&, Normal<float>&, const StageInput<float>&);
+template Stage<double> lanczos_stage(Context&, Normal<double>&, const StageInput<double>&);
+
+}  // namespace malocate

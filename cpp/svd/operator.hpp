@@ -1,0 +1,74 @@
+// The matrices that randomized_svd takes. Blocks of vectors are stored by rows. An operator borrows
+// the arrays that it is made from, and serves one call at a time.
+#pragma once
+
+#include <memory>
+#include <span>
+
+#include "linalg/dense.hpp"
+
+namespace malocate {
+
+// The normal matrix AᵀA, where A is a matrix or its transpose, whichever is tall.
+template <class Scalar>
+class Normal {
+ public:
+  virtual ~Normal() = default;
+
+  virtual Index size() const = 0;
+
+  // The time that one column of apply_normal takes, in multiply-adds of a large dense product.
+  virtual double cost() const = 0;
+
+  // out = AᵀA·x.
+  virtual void apply_normal(Context& context, View<const Scalar> x, View<Scalar> out) = 0;
+
+  // The time that form() takes, in the same unit.
+  virtual double forming_cost() const { return cost() * size(); }
+
+  // AᵀA itself.
+  virtual Matrix<Scalar> form(Context& context) {
+    const RowMatrix<Scalar> identity = RowMatrix<Scalar>::Identity(size(), size());
+    Matrix<Scalar> formed(size(), size());
+    apply_normal(context, identity, formed.transpose());
+    return formed;
+  }
+};
+
+template <class Scalar>
+class Operator : public Normal<Scalar> {
+ public:
+  Operator(Index rows, Index cols) : rows(rows), cols(cols) {}
+
+  Index size() const final { return std::min(rows, cols); }
+  bool is_wide() const { return rows < cols; }
+
+  // out = M·x, or Mᵀ·x.
+  virtual void apply(Context& context, bool transposed, View<const Scalar> x, View<Scalar> out) = 0;
+
+  // The normal matrix with products in single precision.
+  virtual std::unique_ptr<Normal<float>> rounded(Context& context) const = 0;
+
+  const Index rows, cols;
+};
+
+template <class Scalar>
+std::unique_ptr<Operator<Scalar>> dense_operator(View<const Scalar> matrix);
+
+// Compressed sparse rows, or columns. Indices may be unsorted, and repeated entries add up.
+template <class Scalar, class Integer>
+struct Compressed {
+  Index rows, cols;
+  bool by_rows;
+  std::span<const Integer> starts, indices;
+  std::span<const Scalar> values;
+};
+
+// sparse + left·rightᵀ, for int32_t or int64_t indices. Throws std::invalid_argument if the arrays
+// do not describe a matrix.
+template <class Scalar, class Integer>
+std::unique_ptr<Operator<Scalar>> sparse_operator(const Compressed<Scalar, Integer>& sparse,
+                                                  View<const Scalar> left = {},
+                                                  View<const Scalar> right = {});
+
+}  // namespace malocate

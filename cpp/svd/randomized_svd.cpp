@@ -1,0 +1,224 @@
+// Stages find the right singular vectors of the tall orientation, each with the cheapest products
+// that can still resolve some. One product in full precision then gives the triplets.
+#include "svd/randomized_svd.hpp"
+
+#include <cmath>
+
+#include "linalg/blocks.hpp"
+#include "svd/signs.hpp"
+#include "svd/stage.hpp"
+
+namespace malocate {
+namespace {
+
+// The `rounding` of the tolerance, in units of the output's ε.
+constexpr double kRounding = 32;
+// Single precision is tried down to this tolerance, on products that cost enough to matter.
+constexpr double kRoughTolerance = 1e-9, kRoughCost = 4e5;
+
+template <class Scalar>
+class FormedNormal final : public Normal<Scalar> {
+ public:
+  explicit FormedNormal(Matrix<Scalar> matrix) : matrix_(std::move(matrix)) {}
+
+  Index size() const override { return matrix_.rows(); }
+  double cost() const override { return 1.2 * matrix_.size(); }
+  Matrix<Scalar> form(Context&) override { return matrix_; }
+
+  void apply_normal(Context& context, View<const Scalar> x, View<Scalar> out) override {
+    multiply<Scalar>(context, matrix_.transpose(), x, out);
+  }
+
+  // Each entry is off by a few ε of itself, independently of the others.
+  double noise() const {
+    const double largest = matrix_.diagonal().maxCoeff();
+    if (!is_in_range<Scalar>(largest)) return 0;
+    const double norm = largest * (matrix_ * static_cast<Scalar>(1 / largest)).norm();
+    return 4 * kEpsilon<Scalar> * norm / std::sqrt(size());
+  }
+
+ private:
+  Matrix<Scalar> matrix_;
+};
+
+template <class Scalar>
+class Solver {
+ public:
+  Solver(Context& context, Operator<Scalar>& matrix, const SvdSettings& settings)
+      : context_(context),
+        matrix_(matrix),
+        settings_(settings),
+        random_(settings.seed),
+        found_(matrix.size(), 0),
+        start_(starting_vectors()) {}
+
+  Svd<Scalar> solve(bool rough_first) {
+    if (rough_first) {
+      const auto rough = matrix_.rounded(context_);
+      if (!search_formed(*rough)) search(*rough, 0);
+    }
+    const Index rough_count = expected_.size();
+    if (missing() > 0) search_formed(matrix_);
+    while (missing() > 0 && outcome_ != Outcome::kOutOfRange) search(matrix_, 0);
+    if (outcome_ == Outcome::kOutOfRange) return zero();
+
+    Svd<Scalar> svd = extract();
+    // The rounding of single precision was only estimated, so the exact values must bear it out.
+    for (Index i = 0; i < rough_count; ++i) {
+      const double square = std::pow(svd.values[i], 2);
+      if (std::abs(square - expected_[i]) > leeway_[i]) {
+        return Solver(context_, matrix_, settings_).solve(false);
+      }
+    }
+    return svd;
+  }
+
+ private:
+  Index missing() const { return settings_.count - found_.cols(); }
+
+  RowMatrix<Scalar> starting_vectors() {
+    const View<const double> start = settings_.start;
+    const Index count = std::min(start.cols, settings_.count + 8);
+    RowMatrix<Scalar> vectors = to_rows<Scalar>(start.middle_cols(0, count));
+    if (count == 0 || !matrix_.is_wide()) return vectors;
+    RowMatrix<Scalar> images(matrix_.rows, count);
+    matrix_.apply(context_, false, vectors, images);
+    return images;
+  }
+
+  // One cache line of each row, or room for the starting vectors and some random ones.
+  template <class Work>
+  Index block_width() const {
+    constexpr Index kLine = 64 / sizeof(Work);
+    return round_up(std::max(start_.cols() + 4, least_block_), kLine);
+  }
+
+  // The length of the Krylov basis that a typical spectrum needs.
+  template <class Work>
+  Index typical_basis() const {
+    return start_.cols() > 0
+               ? std::max(3 * block_width<Work>(), missing() + 3 * block_width<Work>())
+               : 2 * missing() + 4 * block_width<Work>();
+  }
+
+  // Searches with the normal matrix formed, and returns true, if that is expected to pay.
+  template <class Work>
+  bool search_formed(Normal<Work>& normal) {
+    const double saving = normal.cost() - 1.2 * normal.size() * normal.size();
+    if (typical_basis<Work>() * saving < normal.forming_cost()) return false;
+    FormedNormal<Work> formed(normal.form(context_));
+    search(formed, formed.noise());
+    return true;
+  }
+
+  // Runs stages until these products can give no more.
+  template <class Work>
+  void search(Normal<Work>& normal, double forming_noise) {
+    do {
+      const Stage<Work> stage = run_stage(normal, forming_noise);
+      outcome_ = stage.verdict.outcome;
+      if (outcome_ == Outcome::kOutOfRange) return;
+      converged_ &= outcome_ != Outcome::kUnfinished;
+      largest_ = std::max(largest_, stage.ritz.values[0]);
+      if (outcome_ == Outcome::kCrowded) least_block_ = 2 * stage.ritz.block;
+      if (!std::is_same_v<Work, Scalar>) expect(stage.ritz, stage.verdict.accepted);
+      if (stage.vectors.cols() > 0) keep(stage);
+    } while (outcome_ == Outcome::kCrowded);
+  }
+
+  Goal goal() const {
+    return {missing(), settings_.tol, kRounding * kEpsilon<Scalar>, largest_, settings_.match};
+  }
+
+  template <class Work>
+  Stage<Work> run_stage(Normal<Work>& normal, double forming_noise) {
+    const RowMatrix<Work> found = to_rows<Work, Scalar>(found_);
+    const RowMatrix<Work> start = to_rows<Work, Scalar>(start_);
+    const StageInput<Work> input{
+        goal(), found, start, block_width<Work>(), settings_.max_steps, forming_noise, random_};
+    const Index free = normal.size() - found.cols();
+    const bool cheap_to_form = normal.cost() < 2.0 * normal.size() * normal.size();
+    const bool direct = free <= typical_basis<Work>() * (cheap_to_form ? 1.75 : 1.25);
+    return direct ? direct_stage(context_, normal, input) : lanczos_stage(context_, normal, input);
+  }
+
+  void expect(const RitzValues& ritz, Index count) {
+    for (Index i = 0; i < count; ++i) {
+      expected_.push_back(ritz.values[i]);
+      leeway_.push_back(ritz.noise[i] + allowed_error(goal(), ritz.values[i], largest_));
+    }
+  }
+
+  template <class Work>
+  void keep(const Stage<Work>& stage) {
+    RowMatrix<Scalar> vectors = to_rows<Scalar, Work>(stage.vectors);
+    const Index count = vectors.cols();
+    // A power step leaves so little of a large value outside its vector that the next stage can see
+    // the small ones. If no value is left, it makes the factorisation exact.
+    const Vector<double>& values = stage.ritz.values;
+    const bool exhausted = !std::is_same_v<Work, Scalar> && count < values.size() &&
+                           values[count] <= kEpsilon<Work> * largest_ &&
+                           values[count] <= 1e-3 * values[count - 1];
+    if (count < missing() || exhausted) {
+      RowMatrix<Scalar> images(vectors.rows(), count);
+      matrix_.apply_normal(context_, vectors, images);
+      vectors = images * static_cast<Scalar>(1 / values[0]);
+    }
+    orthonormalize<Scalar>(context_, found_, vectors);
+    if (found_.cols() == 0) {
+      found_.swap(vectors);
+    } else {
+      found_.conservativeResize(Eigen::NoChange, found_.cols() + count);
+      found_.rightCols(count) = vectors;
+    }
+    start_.resize(0, 0);
+  }
+
+  // Rayleigh-Ritz: the SVD of A·V. Its values are those of A on a subspace, so never too large.
+  Svd<Scalar> extract() {
+    context_.checkpoint(1);
+    const Index count = settings_.count;
+    auto images = large_matrix<Scalar>(std::max(matrix_.rows, matrix_.cols), found_.cols());
+    matrix_.apply(context_, matrix_.is_wide(), found_, images);
+    const ThinSvd<Scalar> thin = thin_svd<Scalar>(context_, images);
+    multiply_in_place<Scalar>(context_, found_, thin.right);
+    images.conservativeResize(Eigen::NoChange, count);
+    found_.conservativeResize(Eigen::NoChange, count);
+    if (matrix_.is_wide()) images.swap(found_);
+    if (settings_.fix_signs) fix_signs(context_, images, found_);
+    return {std::move(images), std::move(found_), thin.values.head(count), converged_};
+  }
+
+  Svd<Scalar> zero() const {
+    const Index count = settings_.count;
+    return {RowMatrix<Scalar>::Identity(matrix_.rows, count),
+            RowMatrix<Scalar>::Identity(matrix_.cols, count), Vector<Scalar>::Zero(count), true,
+            false};
+  }
+
+  Context& context_;
+  Operator<Scalar>& matrix_;
+  const SvdSettings& settings_;
+  Random random_;
+  RowMatrix<Scalar> found_, start_;
+  std::vector<double> expected_, leeway_;  // of the squared values found in single precision
+  Outcome outcome_ = Outcome::kUnfinished;
+  Index least_block_ = 0;
+  double largest_ = 0;
+  bool converged_ = true;
+};
+
+}  // namespace
+
+template <class Scalar>
+Svd<Scalar> randomized_svd(Context& context, Operator<Scalar>& matrix,
+                           const SvdSettings& settings) {
+  const bool rough_first = std::is_same_v<Scalar, double> && !settings.match &&
+                           settings.tol >= kRoughTolerance && matrix.cost() >= kRoughCost;
+  return Solver<Scalar>(context, matrix, settings).solve(rough_first);
+}
+
+template Svd<float> randomized_svd(Context&, Operator<float>&, const SvdSettings&);
+template Svd<double> randomized_svd(Context&, Operator<double>&, const SvdSettings&);
+
+}  // namespace malocate

@@ -1,0 +1,113 @@
+#include "svd/stopping.hpp"
+
+#include <algorithm>
+#include <cmath>
+
+namespace malocate {
+namespace {
+
+constexpr Index kGuards = 8;
+
+// A perturbation moves an eigenvalue by at most its size, and to second order across a gap.
+double shift(double size, double gap) { return size < gap ? size * size / gap : size; }
+
+class Judge {
+ public:
+  Judge(const Goal& goal, const RitzValues& ritz)
+      : goal_(goal), ritz_(ritz), known_(ritz.residuals.size()) {}
+
+  Verdict verdict() const {
+    const Index count = std::min(goal_.count, known_);
+    const Index guards = std::min(kGuards, known_ - count);
+    Index accepted = 0;
+    while (accepted < count && is_clear(accepted, guards) && has_converged(accepted)) ++accepted;
+
+    for (Index i = 0; i + ritz_.block < accepted; ++i) {
+      if (may_hide_copies(i) && value(i) - value(accepted - 1) > allowed(accepted - 1)) {
+        return crowd_at(i);
+      }
+    }
+    if (accepted == goal_.count) {
+      bool clear = true;
+      for (Index i = 0; i < count; ++i) clear &= is_clear(i, 0);
+      return {Outcome::kDone, accepted, clear ? 0 : guards};
+    }
+    // Early Ritz values are too small, so one must have settled before it counts as drowned.
+    const bool drowned =
+        accepted < count && !is_clear(accepted, guards) &&
+        ritz_.residuals[accepted] <= std::max(value(accepted) / 16, ritz_.noise[accepted]);
+    return {drowned ? Outcome::kDrowned : Outcome::kUnfinished, accepted};
+  }
+
+ private:
+  double value(Index i) const {
+    return i < ritz_.values.size() ? std::max(ritz_.values[i], 0.0) : 0;
+  }
+
+  double allowed(Index i) const {
+    Goal goal = goal_;
+    if (goal.match && value(i) > 0) {
+      // The method's relative error is about ratio^(2·steps + 1), less on a lucky draw.
+      constexpr double kLuck = 1e-3;
+      const double ratio = value(goal.count + goal.match->oversamples) / value(i);
+      goal.tol = std::min(goal.tol, kLuck * std::pow(ratio, 2.0 * goal.match->steps + 1));
+    }
+    return allowed_error(goal, value(i), std::max(goal.largest, value(0))) / 2;
+  }
+
+  // Rounding matters only where it mixes vector i with one that is not kept.
+  bool is_clear(Index i, Index guards) const {
+    const Index dropped = std::min(goal_.count + guards, ritz_.values.size() - 1);
+    return shift(ritz_.noise[i], value(i) - value(dropped)) <= allowed(i);
+  }
+
+  // A block iteration has already taken the next `block` directions out of a residual, so the gap
+  // that counts reaches that far. Half of it leaves room for those that converge late.
+  double error(Index i) const {
+    const Index beyond = std::min(i + ritz_.block / 2, ritz_.values.size() - 1);
+    return shift(ritz_.residuals[i], value(i) - value(beyond));
+  }
+
+  bool has_converged(Index i) const { return error(i) <= allowed(i); }
+
+  double worst_residual(Index first) const {
+    return ritz_.residuals.segment(first, ritz_.block).maxCoeff();
+  }
+
+  // Whether a whole block of values from i on cannot be told apart.
+  bool may_hide_copies(Index i) const {
+    const Index last = i + ritz_.block - 1;
+    const double spread = value(i) - value(last);
+    // In a cluster that stands apart, a single missing member leaves only a faint residual.
+    const bool apart = value(last) - value(last + 1) > spread;
+    const double blur = apart ? 30 * worst_residual(i) : 3 * ritz_.residuals[i];
+    return spread <= blur + 3 * ritz_.noise[i] + error(last);
+  }
+
+  // More steps resolve a crowd of distinct values, but never one of equal values.
+  Verdict crowd_at(Index i) const {
+    if (worst_residual(i) > std::max(allowed(i) / 4, ritz_.noise[i]))
+      return {Outcome::kUnfinished, i};
+    Index end = i + ritz_.block;
+    while (end < goal_.count - 1 && value(i) - value(end) <= allowed(end)) ++end;
+    return {Outcome::kCrowded, end};
+  }
+
+  const Goal& goal_;
+  const RitzValues& ritz_;
+  const Index known_;
+};
+
+}  // namespace
+
+Index values_to_judge(const Goal& goal) { return goal.count + kGuards; }
+
+double allowed_error(const Goal& goal, double value, double largest) {
+  const double root = std::sqrt(value);
+  const double slack = goal.tol * root + goal.rounding * std::sqrt(largest);
+  return slack * (2 * root + slack);
+}
+
+Verdict judge(const Goal& goal, const RitzValues& ritz) { return Judge(goal, ritz).verdict(); }
+
+}  // namespace malocate
