@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from .. import _checks, _runtime
-from .._types import Data, Floats, Seed
+from .._types import Data, Floats, Progress, Seed
 from .execution import Executor, run_jobs
 from .market import Market
 from .paper import PaperPolicy
@@ -81,7 +81,7 @@ class Allocator:
         if estimator is None:
             _checks.choice("method", name, ("auto", "fast", "sqrt_lasso"))
         seed = _runtime.seed(random_state)
-        settings = Settings(seed, p, loss, strategy, design, name, target_error)
+        settings = Settings(seed, p, loss, strategy, design, name, target_error, bound is not None)
         state = State(settings, _checks.positive("budget", budget))
         self = cls(state, estimator=estimator, bound=bound, executor=executor, n_threads=n_threads)
 
@@ -102,10 +102,15 @@ class Allocator:
         return self
 
     def ask(self, n: int) -> list[Request]:
-        """Plans one wave of at most `n` cells. It is empty once there is nothing left to ask."""
+        """One wave of at most `n` cells. It is empty once there is nothing left to ask."""
+        _checks.integer("n", n, 1)
+        self._refit(self.refits_for_plan())
+        return self.plan(n)
+
+    def plan(self, n: int) -> list[Request]:
+        """`ask`, on the fits in hand."""
         n = _checks.integer("n", n, 1)
         costs = [ledger.market.cost for ledger in self.state.ledgers.values()]
-        self._refit(self.refits_for_plan())
         return self._issue(n * math.fsum(costs) / len(costs), n)
 
     def ask_wave(self, waves_left: int | None = None) -> list[Request]:
@@ -179,11 +184,21 @@ class Allocator:
     def refits_for_result(self) -> list[Refit]:
         return self.policy.refits_for_result()
 
-    def run(self, refits: list[Refit]) -> list[Assessment]:
+    def run(self, refits: list[Refit], progress: Progress = False) -> list[Assessment]:
         """Does the fitting, which changes nothing."""
-        if refits and self.state.settings.method == CUSTOM and self.policy.estimator is None:
+        if not refits:
+            return []
+        settings = self.state.settings
+        if settings.method == CUSTOM and self.policy.estimator is None:
             raise ValueError("method was a callable, which is not stored: pass it again")
-        return list(run_jobs([refit.job for refit in refits], self.executor, self.n_threads))
+        if settings.custom_bound and self.policy.bound is None:
+            raise ValueError("bound was a callable, which is not stored: pass it again")
+        assessments = []
+        with _runtime.reporter(progress, "refit") as report:
+            for assessment in run_jobs([x.job for x in refits], self.executor, self.n_threads):
+                assessments.append(assessment)
+                report(len(assessments) / len(refits))
+        return assessments
 
     def accept(self, refits: list[Refit], assessments: list[Assessment]) -> None:
         """Files the outcome of `run`. An assessment is dropped if a newer one got there first."""

@@ -180,6 +180,8 @@ class Settings:
     design: str = "balanced"
     method: str = "auto"
     target_error: float | None = None
+    #: Whether the error bound is the user's callable, which is not stored.
+    custom_bound: bool = False
 
     def __post_init__(self) -> None:
         if not _checks.number("p", self.p) >= 1:
