@@ -7,4 +7,8 @@ if find_spec("sklearn") is None:
         "malocate.sklearn needs scikit-learn: pip install scikit-learn", name="sklearn"
     )
 
-__all__: list[str] = []
+from ._truncated_svd import TruncatedSVD
+
+__all__ = [
+    "TruncatedSVD",
+]
