@@ -206,7 +206,7 @@ class Allocator:
         for refit, assessment in zip(refits, assessments, strict=True):
             ledger = self.state.ledgers[refit.market]
             held = getattr(ledger, refit.slot)
-            if held is not None and held.revision >= assessment.revision:
+            if held is not None and _age(held) >= _age(assessment):
                 continue
             setattr(ledger, refit.slot, assessment)
             if refit.slot == "steering":
@@ -258,6 +258,10 @@ class Allocator:
     def _update(self, ledger: Ledger, record: Record) -> None:
         ledger.records[record.id] = record
         ledger.revision += 1
+
+
+def _age(assessment: Assessment) -> tuple[int, int]:
+    return assessment.revision, len(assessment.records)
 
 
 def _request(ledger: Ledger, record: Record) -> Request:

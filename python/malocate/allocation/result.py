@@ -5,6 +5,8 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING
 
+import numpy as np
+
 from .. import _checks
 from ..completion import Completion
 from ..confidence import ErrorBound
@@ -46,7 +48,10 @@ class MarketResult:
             return 0.0
         if self._curve is None:
             return math.nan
-        return max(self._curve.size_for(target_error) - self._size, 0) * self.market.cost
+        # The curve pools earlier fits, so it gives the shape, and the estimate the level.
+        level = float(self._curve(np.array(self._curve.size))) / self.error.estimate
+        size = self._curve.size_for(level * target_error)
+        return max(size - self._size, 0) * self.market.cost
 
 
 @dataclass(frozen=True, eq=False, repr=False)

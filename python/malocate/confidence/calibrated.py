@@ -5,16 +5,15 @@ from statistics import NormalDist
 
 import numpy as np
 
-from .._types import Floats
+from .._types import Floats, ValueRange
 from ..completion import Completion
 from ..observations import Observations
 from .bound import ErrorBound
 from .noise import Repeats
 
-# The next squared residual may exceed the largest one seen. This much covers light tails.
-_NEXT_EXTREME = 1.5
-# A heavy tail is followed to events at most this many times rarer than any seen.
-_FARTHEST = 20
+# The next loss is taken to be at most this many times the largest seen, however heavy the tail.
+# It is the least that gave nominal coverage on network latencies, the worst real data that we know.
+_HEAVIEST_TAIL = 3.5
 
 
 def calibrated_bound(
@@ -40,16 +39,17 @@ def calibrated_bound(
 
     inflation = math.sqrt(1 + len(losses) / population)
     spread = inflation * float(losses.std(ddof=1)) / math.sqrt(len(losses))
-    cells = math.prod(fit.shape)
-    margin = inflation * _margin(losses, _unseen_extreme(losses, cells), z)
+    heaviness, missed, missed_margin = _heaviness(losses), 0.0, 0.0
     if training is not None and len(training):
-        surprises, at_limit = _surprises(fit, held_out, training, unit)
-        extreme = _unseen_extreme(surprises, cells)
-        if population < math.inf:
-            # The cells of a table are bounded by its range for a reason: some may be out there.
-            extreme = max(extreme, math.sqrt(extreme) * math.sqrt(at_limit))
-        tail = np.maximum(surprises / unit - losses.max(), 0)
-        margin += float(tail.mean()) + _margin(tail, max(extreme / unit - losses.max(), 0), z)
+        fitted = (training.values - fit.predict(training.rows, training.cols)) ** 2 / unit
+        heaviness = max(heaviness, _heaviness(fitted))
+        limits = fit.value_range if population < math.inf else None
+        outliers, extreme = _outliers(fitted, training.values, held_out.values, unit, limits)
+        beyond = np.maximum(outliers - losses.max(), 0)
+        missed = float(beyond.mean())
+        missed_margin = _margin(beyond, max(extreme - losses.max(), 0), z)
+    margin = inflation * _margin(losses, heaviness * losses.max(), z)
+    margin = missed + math.hypot(margin, missed_margin)
 
     if isinstance(noise, Repeats) and noise.show_noise():
         variances = noise.variances / unit
@@ -90,36 +90,27 @@ def _margin(sample: Floats, extreme: float, z: float) -> float:
     return max(quantile - float(sample.mean()), 0.0)
 
 
-def _unseen_extreme(losses: Floats, cells: int) -> float:
-    """One loss that stands for all those beyond the largest seen, in a matrix of so many cells.
-
-    It is the mass of a Pareto tail, with Hill's index raised by its standard error.
-    """
-    count = min(max(math.isqrt(len(losses)), 5), len(losses) - 1)
-    threshold, *top = np.sort(losses)[-count - 1 :].tolist()
-    if not top or threshold <= 0:
-        return _NEXT_EXTREME * float(losses.max())
-    index = min(float(np.mean(np.log(top))) - math.log(threshold), 2) * (1 + count**-0.5)
-    reach = math.log(min(max(cells / len(losses), 1), _FARTHEST))
-    mass = math.expm1((index - 1) * reach) / (index - 1) if index != 1 else reach
-    return max(mass, _NEXT_EXTREME) * max(top)
+def _heaviness(losses: Floats) -> float:
+    """How much further the largest loss stands out than a Gaussian's would, which is 2·log n."""
+    gaussian = 2 * math.log(len(losses) + 1) * float(losses.mean())
+    return min(max(float(losses.max()) / (gaussian or 1), 1), _HEAVIEST_TAIL)
 
 
-def _surprises(
-    fit: Completion, held_out: Observations, training: Observations, held_out_loss: float
+def _outliers(
+    fitted: Floats, training: Floats, held_out: Floats, unit: float, limits: ValueRange | None
 ) -> tuple[Floats, float]:
-    """Squared errors that the training cells suggest are out there, and that of the range's end.
+    """Losses that the training cells suggest are out there, and an extreme one, over `unit`.
 
     Where a few outliers carry most of the error, a small held-out sample often has none of them,
     but the larger training sample does. A fit may have absorbed its outliers, so their distance
-    from the centre counts too, as far as the fit is poor at predicting held-out cells.
+    from the centre counts too, in the proportion of the variance that the fit leaves unexplained.
     """
-    residuals = training.values - fit.predict(training.rows, training.cols)
-    unexplained = held_out_loss / max(float(held_out.values.var()), held_out_loss)
-    centre = float(held_out.values.mean())
-    distances = unexplained * (training.values - centre)
-    farthest = max(abs(limit - centre) for limit in fit.value_range or [centre])
-    return np.maximum(residuals**2, distances**2), (unexplained * farthest) ** 2
+    centre, variance = float(held_out.mean()), max(float(held_out.var()), unit)
+    losses = np.maximum(fitted, (training - centre) ** 2 / variance)
+    extreme = 1.5 * float(losses.max())
+    # A table's declared range hints at cells far out that nobody has seen.
+    at_limit = max((limit - centre) ** 2 for limit in limits or [centre]) / variance
+    return losses, max(extreme, math.sqrt(extreme * at_limit))
 
 
 def _correlation(losses: Floats, variances: Floats, repeats: Repeats) -> float:
