@@ -13,7 +13,7 @@ from distributed import Client, LocalCluster
 from harness import CORES, format_seconds, parse_options, print_header, print_row
 
 #: Markets, their side and rank, and the budget.
-CASES = {"small refits": (10, 100, 4, 30_000), "large refits": (6, 500, 20, 400_000)}
+CASES = {"small refits": (10, 100, 4, 30_000), "large refits": (8, 1000, 40, 1_600_000)}
 WAVES = 4
 
 
@@ -44,7 +44,9 @@ def run(case: tuple[int, int, int, int], **options: Any) -> tuple[float, ma.Resu
 
     markets = [ma.Market(name, (side, side)) for name in truths]
     start = time.perf_counter()
-    result = ma.allocate(markets, sample, budget, waves=WAVES, random_state=0, **options)
+    result = ma.allocate(
+        markets, sample, budget, waves=WAVES, method="fast", random_state=0, **options
+    )
     return time.perf_counter() - start, result
 
 
@@ -58,7 +60,7 @@ def compare(name: str, contenders: dict[str, dict[str, Any]]) -> None:
     run(CASES[name], executor=(meter := Meter()))
     n_markets, side, rank, budget = CASES[name]
     print(
-        f"\n{n_markets} markets of {side}×{side} and rank {rank}, {budget:,} cells in {WAVES} waves."
+        f"\n{n_markets} markets of {side}×{side}, rank {rank}, {budget:,} cells in {WAVES} waves."
         f"\nA round sends {meter.sent / WAVES / 1e6:.2f} MB and returns "
         f"{meter.returned / WAVES / 1e6:.2f} MB on average, as pickles."
     )

@@ -49,6 +49,12 @@ def test_the_error_is_that_of_the_filled_cells(capsys):
     assert error["upper"] > actual
 
 
+def test_rows_without_any_value_are_pointed_out(capsys):
+    FRAME.reindex([*FRAME.index, "099"]).to_csv("in.csv")
+    main(["complete", "in.csv", "-o", "out.csv"])
+    assert "does not cover 1 row without any value" in capsys.readouterr().err
+
+
 def test_copies_of_a_cell_do_not_flatter_the_error(capsys):
     cells = pd.DataFrame(RNG.normal(size=(30, 30))).stack()
     pd.concat([cells, cells]).to_csv("copies.csv", header=False)

@@ -1,5 +1,6 @@
 import csv
 import datetime
+from decimal import Decimal
 
 import numpy as np
 import openpyxl
@@ -18,8 +19,16 @@ WIDE = "site,NA,b\n007,1.5,-2.25\nÎle-de-France,0,\n"
 CELLS = [("007", "NA", 1.5), ("007", "b", -2.25), ("Île-de-France", "NA", 0.0)]
 
 
+@pytest.fixture(params=["small", "large"])
+def either_size(request, monkeypatch):
+    """Large files take another way in and out, which must give the same."""
+    if request.param == "large":
+        monkeypatch.setattr("malocate.files.formats._LARGE_FILE_BYTES", 0)
+        monkeypatch.setattr("malocate.files.writing._LARGE_TABLE_CELLS", 0)
+
+
 @pytest.fixture
-def read(tmp_path):
+def read(tmp_path, either_size):
     def read(text, **options):
         path = tmp_path / "table.csv"
         path.write_bytes(text if isinstance(text, bytes) else text.encode())
@@ -42,6 +51,7 @@ SPELLINGS = {
     "semicolons": lambda text: text.replace(",", ";"),
     "decimal commas": lambda text: text.replace(",", ";").replace(".", ","),
     "tabs": lambda text: text.replace(",", "\t"),
+    "quotes after spaces": lambda text: text.replace(",b", ', "b"'),
     "bom and crlf": lambda text: "\ufeff" + text.replace("\n", "\r\n"),
     "empty rows": lambda text: text.replace("\n", "\n,,\n\n"),
     "title": lambda text: "Field trial, spring\nExported,2024\n\n" + text,
@@ -74,6 +84,8 @@ def test_spellings_of_a_file_give_the_same_cells(read, spell):
         ("1,5,.5\n1,6,2\n2,5,3\n", [("1", "5", 0.5), ("1", "6", 2), ("2", "5", 3)]),
         ("userId,Id,rating,timestamp\n1,1000000000000,4,9\n", [("1", "1000000000000", 4)]),
         ("userId,Id,rating,seen\n1,5,4,yes\n1,6,3,yes\n", [("1", "5", 4), ("1", "6", 3)]),
+        ("timestamp,rating,Id,userId\n9,4,5,1\n", [("1", "5", 4)]),
+        ("market,row,1,2\nm,1,5,6\n", [("1", "1", 5), ("1", "2", 6)]),
         ("env,rep,gen,yield\nE,R1,G,1\nE,R2,G,2\n", [("E", "G", 1), ("E", "G", 2)]),
         ("Value,note,Column,Row\n1,,c,r\n,late,d,r\n", [("r", "c", 1)]),
         ('a,b\n"1,234.5",−2\n', [(0, "a", 1234.5), (0, "b", -2)]),
@@ -96,7 +108,7 @@ def test_layouts_are_recognised(read, text, expected):
         ("row,col,value\na,b,\n", "holds no values"),
         ("Title\n\nrow,col,value\na,b,1\na,c,abc\n", "line 5, column value: 'abc' is not a number"),
         ("1,2.5\n3,x\n4,5\n", "line 2, column 2: 'x' is not a number"),
-        ("row,col,value\na,b,inf\n", "line 2.*not a finite number"),
+        ("row,col,value\na,b,inf\n", "line 2.*not a (finite )?number"),
         ("row,col,value\na,b,1_0\n", "line 2.*not a number"),
         ("row,col,value\na,b,1\na,c,1,5\n", "line 3 has more fields"),
         ("row,col,value\na,b,1\n,c,1\n", "line 3, column row has no label"),
@@ -165,6 +177,14 @@ def test_parquet_keeps_the_index_of_a_frame(tmp_path):
     assert cells(read_table(path)) == CELLS
 
 
+def test_parquet_columns_of_other_types(tmp_path):
+    rows = pd.Categorical(["b", "a"], categories=["unused", "a", "b"])
+    values = [Decimal("1.234"), None]
+    frame = pd.DataFrame({"row": rows, "col": pd.to_datetime(["2024-03-01"] * 2), "value": values})
+    frame.assign(empty=None).to_parquet(path := tmp_path / "frame.parquet")
+    assert cells(read_table(path)) == [("b", "2024-03-01", 1.234)]
+
+
 def test_bare_matrices(tmp_path):
     np.save(tmp_path / "a.npy", [[0, np.nan], [np.nan, 2]])
     assert cells(read_table(tmp_path / "a.npy")) == [(0, 0, 0), (1, 1, 2)]
@@ -196,7 +216,7 @@ AWKWARD = ["007", "NA", "Île-de-France", "=1+1", "-2", "@x", "1e5", "SEPT2", "2
 
 
 @pytest.mark.parametrize("suffix", TABLE_FORMATS)
-def test_labels_survive_writing_and_reading(tmp_path, suffix):
+def test_labels_survive_writing_and_reading(tmp_path, suffix, either_size):
     labels = Text(AWKWARD, np.arange(len(AWKWARD)))
     values = np.arange(len(AWKWARD)) / 8
     path = tmp_path / f"out{suffix}"
@@ -204,7 +224,7 @@ def test_labels_survive_writing_and_reading(tmp_path, suffix):
     assert cells(read_table(path)) == sorted(zip(AWKWARD, AWKWARD, values, strict=True))
 
 
-def test_spreadsheets_are_given_text_and_no_formula(tmp_path):
+def test_spreadsheets_are_given_text_and_no_formula(tmp_path, either_size):
     labels = [Text(AWKWARD, np.arange(len(AWKWARD)))]
     write_columns(tmp_path / "out.xlsx", ["=A1"], labels)
     assert {c.data_type for (c,) in openpyxl.load_workbook(tmp_path / "out.xlsx").active} == {"s"}

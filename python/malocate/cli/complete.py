@@ -22,7 +22,7 @@ from .arguments import (
     check_output,
     read,
 )
-from .output import note, print_json
+from .output import counted, note, print_json
 
 # Fewer held-out cells than this say next to nothing, and so small a table needs them all.
 _FEWEST_HELD_OUT = 10
@@ -66,6 +66,7 @@ def run(args: argparse.Namespace) -> None:
         matrices[name] = Matrix(values, data.row_labels, data.col_labels)
         verdict = f"{error}, from {held_out:,} held-out cells" if error else "error not measured"
         note(f"{name}: {data.shape[0]:,}×{data.shape[1]:,} from {len(data):,} values; {verdict}")
+        _warn_of_empty_lines(name, data, args.symmetric)
         facts = {"market": name, "shape": data.shape, "observed": len(data), "held_out": held_out}
         results.append(facts | {"error": error and asdict(error)})
     write_wide(
@@ -118,6 +119,13 @@ def _complete(
             _put_means(values, data.cols, data.rows, data.values)
         _put_means(values, data.rows, data.cols, data.values)
     return values, int(chosen.sum()), error
+
+
+def _warn_of_empty_lines(name: str, data: Observations, symmetric: bool) -> None:
+    sides = [np.append(data.rows, data.cols)] if symmetric else [data.rows, data.cols]
+    for line, seen, size in zip(("row", "column"), sides, data.shape, strict=False):
+        if empty := size - np.count_nonzero(np.bincount(seen)):
+            note(f"{name}: the error does not cover {counted(int(empty), line)} without any value")
 
 
 def _choose_held_out(n_cells: int, share: float | None, seed: int) -> Mask:

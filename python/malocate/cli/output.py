@@ -51,6 +51,10 @@ def print_table(records: Sequence[Mapping[str, object]]) -> None:
         print("  ".join(line).rstrip())
 
 
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"
+
+
 def format_value(value: object) -> str:
     """Counts in full, other numbers to three digits, and a dash for what is unknown."""
     if isinstance(value, bool):

@@ -1,7 +1,7 @@
 """Reading and writing tables: CSV, TSV, xlsx, Parquet, .npy and Matrix Market.
 
-Reading runs `grid` (a file's cells) → `sheet` (header and columns) → `layout` (what each column
-is for) → `reading` (observations per market).
+Reading runs `formats` (a file's cells) → `sheet` (header and columns) → `layout` (what each
+column is for) → `reading` (observations per market).
 """
 
 from .options import ReadOptions

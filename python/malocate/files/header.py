@@ -52,7 +52,7 @@ def has_header(kinds: NDArray[np.int8], numbers: Floats, corner: str) -> bool | 
         return False
     # With numbers in the row, a word above a column of numbers is a name or a mistyped value.
     named = np.count_nonzero((top == Kind.WORD) & numeric)
-    if 2 * named > np.count_nonzero(numeric) or role_of(corner) in {"row", "identifier"}:
+    if 2 * named > np.count_nonzero(numeric) or role_of(corner) in {"row", "identifier", "market"}:
         return True
     if top[0] == Kind.EMPTY and not numeric[0]:
         return True

@@ -92,8 +92,9 @@ def _is_long(sheet: Sheet, row: list[int], free: list[int]) -> bool:
     if not 2 <= len(rest) <= 4:
         return False
     repeats = _distinct_share(sheet, first) < 1
-    if _named(sheet, rest, "value"):
-        return repeats or len(rest) == 2
+    if _named(sheet, columns, "value"):
+        users = _named(sheet, columns, "row")
+        return len(rest) == 2 or repeats or bool(users and _distinct_share(sheet, users) < 1)
 
     # A long table opens with two keys that each repeat; so may a narrow table of whole numbers.
     if not (repeats and (row or _is_key(sheet, first[0])) and _is_key(sheet, rest[0])):

@@ -164,19 +164,28 @@ class _Axis:
         if (blank := np.all(sheet.kinds[:, columns] == Kind.EMPTY, axis=1)).any():
             raise ValueError(f"{sheet.where(int(np.argmax(blank)), columns[0])} has no label")
         self.keys = record_keys(sheet, columns)
-        first = np.unique(self.keys, return_index=True)[1]
+        first = _first_positions(self.keys, int(self.keys.max()) + 1)
         by_column = ([names[k] for k in at[first]] for names, at in map(sheet.labels, columns))
         self.parts: list[tuple[str, ...]] = list(zip(*by_column, strict=True))
         self.labels = [JOINER.join(parts) for parts in self.parts]
 
     def number(self, records: Indices, *, ordered: bool) -> tuple[Indices, list[str]]:
         """Numbers the labels of `records` as they appear or, if `ordered`, integers by size."""
-        keys, first, inverse = np.unique(self.keys[records], return_index=True, return_inverse=True)
-        labels = [self.labels[key] for key in keys.tolist()]
-        if ordered and all(map(str.isdecimal, labels)):
-            first = np.array([float(label) for label in labels])
-        order = np.argsort(first, kind="stable")
-        return np.argsort(order)[inverse], [labels[k] for k in order.tolist()]
+        keys = self.keys[records]
+        first = _first_positions(keys, len(self.labels))
+        present = keys[np.sort(first[first < len(keys)])].tolist()
+        if ordered and all(self.labels[key].isdecimal() for key in present):
+            present.sort(key=lambda key: float(self.labels[key]))
+        numbers = np.empty(len(self.labels), np.int64)
+        numbers[present] = np.arange(len(present))
+        return numbers[keys], [self.labels[key] for key in present]
+
+
+def _first_positions(keys: Indices, n_keys: int) -> Indices:
+    """Where each key first stands, or `len(keys)` if nowhere."""
+    first = np.full(n_keys, len(keys))
+    np.minimum.at(first, keys, np.arange(len(keys)))
+    return first
 
 
 def _split(sheet: Sheet, market: int | None) -> dict[str, Indices]:

@@ -11,12 +11,14 @@ from numpy.typing import NDArray
 
 from .._types import Floats, Indices
 from . import numerals
-from .grid import read_grid
+from .formats import read_grid
 from .header import count_titles, has_header
 from .labels import read_label
 from .numerals import Kind
 from .options import ReadOptions
 
+# Titles, a header and the style of labels are judged by this many rows.
+_TOP_ROWS = 1000
 _ZERO_PADDED = re.compile(r"\s*0\d+\s*")
 
 
@@ -36,38 +38,44 @@ class Sheet:
     def __init__(self, path: Path, options: ReadOptions) -> None:
         grid = read_grid(path, options)
         self.path, self._grid, self._decimal = path, grid, options.decimal
-        self._plain = np.fromiter(map(numerals.plain_number, grid.cells), float, len(grid.cells))
-        self._kind = np.full(len(grid.cells), Kind.NUMBER, np.int8)
-        unusual = np.flatnonzero(np.isnan(self._plain))
+        self._kind = np.full(len(grid.numbers), Kind.NUMBER, np.int8)
+        unusual = np.flatnonzero(np.isnan(grid.numbers))
         self._kind[unusual] = [numerals.kind(grid.cells[code]) for code in unusual.tolist()]
+        self._labels: dict[int, tuple[list[str], Indices]] = {}
 
+        if grid.names is None:
+            self._find_table(options.header)
+        else:
+            self.names = [read_label(name) for name in grid.names]
+            self._codes, self.lines, self.gaps = grid.codes, grid.lines, grid.lines[:0]
+        self.kinds, self.width = self._kind[self._codes], self._codes.shape[1]
+        if not len(self.lines):
+            raise ValueError(f"{path} has no data below its first line")
+        self._align_names()
+
+    def _find_table(self, header: bool | None) -> None:
+        grid = self._grid
         filled = self._kind[grid.codes] != Kind.EMPTY
-        rows = np.flatnonzero(filled.any(axis=1) | grid.named)
-        if not filled.any():
-            raise ValueError(f"{path} is empty")
-        if not grid.named:
-            rows = rows[count_titles(self._kind[grid.codes[rows[:50]]]) :]
-        used = np.flatnonzero(filled[rows].any(axis=0))
+        in_use = filled.any(axis=1)
+        rows = np.flatnonzero(in_use)
+        if not len(rows):
+            raise ValueError(f"{self.path} is empty")
+        rows = rows[count_titles(self._kind[grid.codes[rows[:_TOP_ROWS]]]) :]
+        used = np.flatnonzero(filled[rows[0] :].any(axis=0))
         # A table may start anywhere on a worksheet; in a text file, a leading gap is a column.
         codes = grid.codes[rows, 0 if grid.delimiter else used[0] : used[-1] + 1]
 
-        header = grid.named or options.header
         if header is None:
-            corner = read_label(grid.cells[codes[0, 0]])
-            header = has_header(self._kind[codes[:1000]], self._plain[codes[:1000]], corner)
+            top, corner = codes[:_TOP_ROWS], read_label(grid.cells[codes[0, 0]])
+            header = has_header(self._kind[top], grid.numbers[top], corner)
         if header is None:
             raise ValueError(
-                f"{path}, line {grid.lines[rows[0]]} may name the columns or hold values; "
+                f"{self.place(grid.lines[rows[0]])} may name the columns or hold values; "
                 "pass --header or --no-header"
             )
         self.names = [read_label(grid.cells[code]) for code in codes[0]] if header else None
         self._codes, self.lines = codes[int(header) :], grid.lines[rows[int(header) :]]
-        self.gaps = grid.lines[rows[0] + np.flatnonzero(~filled[rows[0] : rows[-1]].any(axis=1))]
-        self.gaps = self.gaps[:0] if grid.named else self.gaps
-        self.kinds, self.width = self._kind[self._codes], codes.shape[1]
-        if not len(self.lines):
-            raise ValueError(f"{path} has no data below its first line")
-        self._align_names()
+        self.gaps = grid.lines[rows[0] + np.flatnonzero(~in_use[rows[0] : rows[-1]])]
 
     def _align_names(self) -> None:
         """Refuses records that outrun the header, unless it merely lacks its corner, as in R."""
@@ -133,19 +141,21 @@ class Sheet:
 
     def has_codes(self, column: int) -> bool:
         """Whether the column holds identifiers such as 007."""
-        cells = (self._grid.cells[code] for code in self._codes[:1000, column].tolist())
+        cells = (self._grid.cells[code] for code in self._codes[:_TOP_ROWS, column].tolist())
         return any(isinstance(cell, str) and _ZERO_PADDED.fullmatch(cell) for cell in cells)
 
     def plain(self, column: int) -> Floats:
         """The column's plainly written numbers, with NaN for every other cell."""
-        return self._plain[self._codes[:, column]]
+        return self._grid.numbers[self._codes[:, column]]
 
     def labels(self, column: int) -> tuple[list[str], Indices]:
         """The column's distinct labels, and which of them each record has."""
-        codes, inverse = self._distinct(self._codes[:, column])
-        seen: dict[str, int] = {}
-        merged = [seen.setdefault(read_label(self._grid.cells[c]), len(seen)) for c in codes]
-        return list(seen), np.array(merged, np.int64)[inverse]
+        if column not in self._labels:
+            codes, inverse = self._distinct(self._codes[:, column])
+            seen: dict[str, int] = {}
+            merged = [seen.setdefault(read_label(self._grid.cells[c]), len(seen)) for c in codes]
+            self._labels[column] = list(seen), np.array(merged, np.int64)[inverse]
+        return self._labels[column]
 
     def numbers(self, columns: Sequence[int]) -> Floats:
         """These columns' values, with NaN where they are empty or marked as missing."""
@@ -159,7 +169,7 @@ class Sheet:
 
         if (words := self.kinds[:, columns] == Kind.WORD).any():
             raise ValueError(f"{first(words)} is not a number")
-        values = self._plain[codes]
+        values = self._grid.numbers[codes]
         # Where fields end in semicolons, 1.234 may well be a thousand and more.
         if self._decimal or self._grid.delimiter == ";" or np.isnan(values[given]).any():
             distinct, inverse = self._distinct(codes)
@@ -169,7 +179,7 @@ class Sheet:
             ]
             readings.sort(key=lambda reading: np.count_nonzero(np.isnan(reading)))
             values, other = readings[0], readings[-1]
-            if (unread := given & np.isnan(values) & ~np.isinf(self._plain[codes])).any():
+            if (unread := given & np.isnan(values) & ~np.isinf(self._grid.numbers[codes])).any():
                 raise ValueError(f"{first(unread)} does not use this file's decimal mark")
             if not np.isnan(other[given]).any() and (unclear := given & (values != other)).any():
                 raise ValueError(

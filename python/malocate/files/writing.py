@@ -2,7 +2,6 @@
 
 import csv
 import io
-import math
 import os
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
@@ -21,7 +20,8 @@ TABLE_FORMATS = (*_DELIMITERS, ".xlsx", ".parquet")
 MATRIX_FORMATS = (".npy", ".mtx")
 
 _WORKSHEET_SHAPE = 1_048_576, 16_384
-_CELLS_PER_BLOCK = 1 << 18
+# From this size on, Arrow's speed repays the time to import it.
+_LARGE_TABLE_CELLS = 1_000_000
 
 
 @dataclass(frozen=True)
@@ -71,7 +71,9 @@ def write_columns(
     suffix = path.suffix.lower()
     with replacing(path) as file:
         if suffix == ".parquet":
-            _write_parquet(file, names, columns)
+            import pyarrow.parquet
+
+            pyarrow.parquet.write_table(_arrow_table(names, columns), file)
         elif suffix == ".xlsx":
             _write_workbook(file, names if header else (), columns)
         else:
@@ -90,20 +92,14 @@ def write_matrix(path: Path, matrix: NDArray[Any]) -> None:
 
 
 def _rows(columns: Sequence[Column]) -> Iterator[tuple[Any, ...]]:
-    """The rows as Python objects, None for NaN, converted a block at a time to bound memory."""
-    labels = [np.array(c.labels, object) if isinstance(c, Text) else None for c in columns]
-    step = max(_CELLS_PER_BLOCK // len(columns), 16)
-    for start in range(0, len(columns[0]), step):
-        block = []
-        for column, texts in zip(columns, labels, strict=True):
-            part = (column.codes if isinstance(column, Text) else column)[start : start + step]
-            if texts is not None:
-                block.append(texts[part].tolist())
-            elif np.isnan(part).any():
-                block.append([None if math.isnan(value) else value for value in part.tolist()])
-            else:
-                block.append(part.tolist())
-        yield from zip(*block, strict=True)
+    """The rows as Python objects, with None for NaN."""
+    objects = (
+        np.array(column.labels, object)[column.codes]
+        if isinstance(column, Text)
+        else np.where(np.isnan(column), np.array(None), column)
+        for column in columns
+    )
+    return zip(*objects, strict=True)
 
 
 def _write_text(
@@ -118,13 +114,20 @@ def _write_text(
             Text([protect(label) for label in c.labels], c.codes) if isinstance(c, Text) else c
             for c in columns
         ]
-    with io.TextIOWrapper(file, "utf-8-sig" if marked else "utf-8", newline="") as text:
-        # A spreadsheet may split at any of these, and so find a formula inside a label.
-        risky = any(mark in label for labels in texts for label in labels for mark in ",;\t\r")
-        quoting: Any = csv.QUOTE_NONNUMERIC if risky else csv.QUOTE_MINIMAL
+    # A spreadsheet may split at any of these, and so find a formula inside a label.
+    risky = any(mark in label for labels in texts for label in labels for mark in ",;\t\r")
+    quoting: Any = csv.QUOTE_NONNUMERIC if risky else csv.QUOTE_MINIMAL
+    with io.TextIOWrapper(file, "utf-8", newline="", write_through=True) as text:
+        text.write("\ufeff" if marked else "")
         writer = csv.writer(text, delimiter=delimiter, lineterminator="\n", quoting=quoting)
         writer.writerows([names] if names else [])
-        writer.writerows(_rows(columns))
+        if len(columns) * len(columns[0]) < _LARGE_TABLE_CELLS:
+            writer.writerows(_rows(columns))
+        else:
+            import pyarrow.csv
+
+            style = pyarrow.csv.WriteOptions(include_header=False, delimiter=delimiter)
+            pyarrow.csv.write_csv(_arrow_table([""] * len(columns), columns), file, style)
 
 
 def _write_workbook(file: IO[bytes], names: Sequence[str], columns: Sequence[Column]) -> None:
@@ -155,14 +158,13 @@ def _write_workbook(file: IO[bytes], names: Sequence[str], columns: Sequence[Col
     book.save(file)
 
 
-def _write_parquet(file: IO[bytes], names: Sequence[str], columns: Sequence[Column]) -> None:
+def _arrow_table(names: Sequence[str], columns: Sequence[Column]) -> Any:
     import pyarrow
-    import pyarrow.parquet
 
     arrays = [
-        pyarrow.array(column.labels, pyarrow.string()).take(column.codes)
+        pyarrow.array(column.labels, pyarrow.large_string()).take(column.codes)
         if isinstance(column, Text)
         else pyarrow.array(column, mask=np.isnan(column))
         for column in columns
     ]
-    pyarrow.parquet.write_table(pyarrow.table(arrays, names=list(names)), file)
+    return pyarrow.table(arrays, names=list(names))

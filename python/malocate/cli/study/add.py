@@ -12,7 +12,7 @@ from ...files import Table
 from ...files.labels import as_text
 from ...observations import Observations
 from ..arguments import Commands, add_reader_options, read
-from ..output import ConflictError
+from ..output import ConflictError, counted
 from .common import acknowledge, add_step, axis_labels, open_study, suggestion
 
 
@@ -52,7 +52,7 @@ def run(args: argparse.Namespace) -> None:
             )
     study.add_all(data)
     counts = {name: len(observations) for name, observations in data.items()}
-    acknowledge(args, f"added {sum(counts.values()):,} values", added=counts)
+    acknowledge(args, f"added {counted(sum(counts.values()), 'value')}", added=counts)
 
 
 def _aligned(table: Table, name: str, ledger: Ledger) -> Observations:

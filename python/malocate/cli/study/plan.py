@@ -5,6 +5,7 @@ from pathlib import Path
 
 from ...study import Study
 from ..arguments import Commands
+from ..output import counted
 from .common import acknowledge, add_step, open_study
 from .config import blaming, read_config
 
@@ -27,7 +28,7 @@ def init(args: argparse.Namespace) -> None:
             raise ValueError("it needs a budget, above the first section")
         budget = Study.create(args.study, markets, **options).budget
     names = [market.name for market in markets]
-    message = f"created {args.study}: {len(names):,} markets, budget {budget:,.10g}"
+    message = f"created {args.study}: {counted(len(names), 'market')}, budget {budget:,.10g}"
     acknowledge(args, message, study=str(args.study), markets=names, budget=budget)
 
 

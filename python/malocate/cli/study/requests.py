@@ -12,7 +12,7 @@ from ...files.matrices import Cells, write_long
 from ...files.writing import TABLE_FORMATS
 from ...study import Study
 from ..arguments import Commands, add_output_options, check_output
-from ..output import ConflictError, Exit, note, print_json, print_table
+from ..output import ConflictError, Exit, counted, note, print_json, print_table
 from .common import acknowledge, add_step, axis_labels, open_study, requests_by_id
 
 _Entry = tuple[Market, Record]
@@ -64,14 +64,14 @@ def close(args: argparse.Namespace) -> None:
     study = open_study(args)
     numbers = _chosen(args, _open_requests(study))
     study.close_request(*numbers)
-    acknowledge(args, f"closed {len(numbers):,} requests", closed=numbers)
+    acknowledge(args, f"closed {counted(len(numbers), 'request')}", closed=numbers)
 
 
 def cancel(args: argparse.Namespace) -> None:
     study = open_study(args)
     numbers = _chosen(args, [entry for entry in _open_requests(study) if not entry[1].returned])
     study.cancel(*numbers)
-    message = f"cancelled {len(numbers):,} requests; {study.spent:,.10g} of the budget is spent"
+    message = f"cancelled {counted(len(numbers), 'request')}; {study.spent:,.10g} is now spent"
     acknowledge(args, message, cancelled=numbers, spent=study.spent)
 
 

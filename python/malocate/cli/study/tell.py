@@ -14,7 +14,7 @@ from ...files.labels import as_text, is_fragile
 from ...files.reading import check_range
 from ...files.sheet import Sheet
 from ..arguments import Commands, add_text_options
-from ..output import ConflictError
+from ..output import ConflictError, counted
 from .common import acknowledge, add_step, axis_labels, open_study, requests_by_id
 
 
@@ -37,8 +37,8 @@ def run(args: argparse.Namespace) -> None:
 
     blank = sum(int(np.isnan(values).sum()) for values in told.values())
     new = sum(len(values) - requests[number][1].answers for number, values in told.items()) - blank
-    rest = "are given up" if args.close else "have no answer yet"
-    message = f"recorded {new:,} new answers; {given - new:,} were known; {blank:,} cells {rest}"
+    rest = "given up" if args.close else "still blank"
+    message = f"recorded {counted(new, 'new answer')}; {given - new:,} known, {blank:,} {rest}"
     acknowledge(args, message, new=new, known=given - new, unanswered=blank)
 
 
@@ -100,8 +100,10 @@ class _AnswerSheet:
         positions = {"market": 0 * items, "row": record.rows[items], "col": record.cols[items]}
         for name, (texts, codes) in self._shown.items():
             labels = self._labels[market][name]
-            pairs = zip(codes[lines].tolist(), positions[name].tolist(), strict=True)
-            for (code, position), line in dict(zip(pairs, lines.tolist(), strict=True)).items():
+            # Each distinct pair of a shown and a true label is compared once.
+            pairs = codes[lines] * len(labels) + positions[name]
+            for at in np.sort(np.unique(pairs, return_index=True)[1]).tolist():
+                line, code, position = lines[at], codes[lines[at]], positions[name][at]
                 if not _may_be(texts[code], labels[position], labels):
                     raise ValueError(
                         f"{self._sheet.where(line)}: request {record.id}, item "
