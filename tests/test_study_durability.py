@@ -129,5 +129,5 @@ def test_a_long_refit_does_not_lock_a_tell_out(tmp_path, call):
         ma.Study.open(study.path).tell(second.id, np.ones(100))
         told.set()
         running.result()
-    assert all(fits)
+    assert fits == [True]
     assert len(stored(study.path)) == 200

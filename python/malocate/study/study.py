@@ -11,7 +11,7 @@ from typing import Any, Self
 
 from numpy.typing import ArrayLike
 
-from .. import _checks, _runtime
+from .. import _checks
 from .._types import Data, Progress, Seed
 from ..allocation import Market, Request, Result
 from ..allocation.allocator import Allocator
@@ -127,14 +127,10 @@ class Study:
         Returns no request once the budget is handed out, or the target is reached.
         """
         _checks.integer("n", n, 1)
-        while True:
-            seen = _revisions(self.snapshot())
-            fits = self._refit(Allocator.refits_for_plan, progress)
-            with self._writer() as allocator:
-                allocator.accept(*fits)
-                # Answers that came in meanwhile may call for another refit, not under the lock.
-                if _revisions(allocator.state) == seen or not allocator.refits_for_plan():
-                    return allocator.ask(n)
+        fits = self._refit(Allocator.refits_for_plan, progress)
+        with self._writer() as allocator:
+            allocator.accept(*fits)
+            return allocator.plan(n)
 
     def tell(self, request_id: int, values: ArrayLike) -> None:
         """Records answers in the request's order. NaN leaves a cell as it is.
@@ -237,8 +233,7 @@ class Study:
         """Fits without holding any lock, so that others can tell meanwhile."""
         reader = self._reader(fits=True)
         refits = due(reader)
-        with _runtime.reporter(progress if refits else False, "refit"):
-            return refits, reader.run(refits)
+        return refits, reader.run(refits, progress)
 
     def _reported(self, progress: Progress) -> State:
         fits = self._refit(Allocator.refits_for_result, progress)
@@ -246,10 +241,6 @@ class Study:
             with self._writer() as allocator:
                 allocator.accept(*fits)
         return self._store.read(fits=True)
-
-
-def _revisions(state: State) -> list[int]:
-    return [ledger.revision for ledger in state.ledgers.values()]
 
 
 def _items(name: str, mapping: object) -> Iterable[tuple[Any, Any]]:
