@@ -35,7 +35,14 @@ def test_agrees_with_arpack_in_values_signs_and_dtypes(form, dtype, error):
         np.testing.assert_allclose(
             getattr(ours, name), getattr(theirs, name), rtol=error, atol=error, strict=True
         )
-    np.testing.assert_allclose(ours.transform(table), reduced, atol=error)
+
+
+@pytest.mark.parametrize("form", [np.array, scipy.sparse.csr_array])
+@pytest.mark.parametrize("shape", [(900, 700), (700, 700), (700, 900)])
+def test_the_output_is_the_projection_even_at_a_loose_tolerance(form, shape):
+    table = form(np.random.default_rng(0).normal(size=shape))
+    model = TruncatedSVD(3, n_iter=0, tol=0.05, random_state=0)
+    np.testing.assert_allclose(model.fit_transform(table), model.transform(table), atol=1e-12)
 
 
 @pytest.mark.parametrize("n_iter", [0, 5, 12])

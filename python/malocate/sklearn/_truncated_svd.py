@@ -6,7 +6,6 @@ import numpy as np
 from numpy.typing import NDArray
 from sklearn import decomposition
 from sklearn.utils import assert_all_finite, check_random_state
-from sklearn.utils.extmath import svd_flip
 from sklearn.utils.sparsefuncs import mean_variance_axis
 from sklearn.utils.validation import validate_data
 
@@ -14,6 +13,8 @@ from .. import _checks
 from .._types import Data
 from ..observations import is_sparse
 from ..svd import randomized_svd
+
+_BLOCK = 256
 
 
 class TruncatedSVD(decomposition.TruncatedSVD):  # type: ignore[misc]
@@ -89,7 +90,7 @@ class TruncatedSVD(decomposition.TruncatedSVD):  # type: ignore[misc]
                 f"n_components({self.n_components}) must be <= n_features({X.shape[1]})."
             )
         total_variance = _column_variances(X).sum()
-        _, self.singular_values_, vectors = randomized_svd(
+        left, self.singular_values_, right = randomized_svd(
             X,
             self.n_components,
             flip_sign=False,
@@ -97,8 +98,13 @@ class TruncatedSVD(decomposition.TruncatedSVD):  # type: ignore[misc]
             n_threads=self.n_threads,
             **self._accuracy(),
         )
-        _, self.components_ = svd_flip(None, vectors, u_based_decision=False)
-        reduced = X @ self.components_.T
+        signs = np.where(right.max(axis=1) >= -right.min(axis=1), 1, -1).astype(X.dtype)
+        self.components_ = np.multiply(right, signs[:, None], out=right)
+        if X.shape[0] >= X.shape[1]:
+            # randomized_svd gets a tall matrix's left vectors from this very product.
+            reduced = np.multiply(left, signs * self.singular_values_, out=left)
+        else:
+            reduced = X @ right.T
         variances = _column_variances(reduced)
         self.explained_variance_ratio_ = (variances / (total_variance or 1)).astype(X.dtype)
         with np.errstate(over="ignore"):
@@ -116,11 +122,23 @@ def _column_variances(X: Any) -> NDArray[np.float64]:
     if is_sparse(X):
         assert_all_finite(X, input_name="X")
         return mean_variance_axis(X.astype(np.float64, copy=False), axis=0)[1]
+    precision = np.finfo(X.dtype)
     with np.errstate(all="ignore"):
-        squares = np.einsum("ij,ij->j", X, X, dtype=np.float64) / len(X)
-        variances = squares - (np.einsum("ij->j", X, dtype=np.float64) / len(X)) ** 2
-    # E[x²] − E[x]² needs no centred copy, but loses the digits that the two terms share.
-    if np.all(variances >= 1e-6 * squares):
-        return variances
-    assert_all_finite(X, input_name="X")
-    return X.var(axis=0, dtype=np.float64)
+        means, squares = _column_means("bij->bj", X), _column_means("bij,bij->bj", X, X)
+        variances = squares - means**2
+        # E[x²] − E[x]² needs no centred copy, but loses the digits that the two terms share.
+        least = 30 * precision.eps**0.5 * squares + precision.tiny
+    if (doubtful := ~(variances > least)).any():
+        columns = X[:, doubtful]
+        assert_all_finite(columns, input_name="X")
+        variances[doubtful] = columns.var(axis=0, dtype=np.float64)
+    return variances
+
+
+def _column_means(subscripts: str, *tables: NDArray[Any]) -> NDArray[np.float64]:
+    """Sums blocks of rows in their own precision, which is quick, and then the blocks in double."""
+    n_rows, n_cols = tables[0].shape
+    whole = n_rows - n_rows % _BLOCK
+    blocks = np.einsum(subscripts, *(table[:whole].reshape(-1, _BLOCK, n_cols) for table in tables))
+    rest = np.einsum(subscripts, *(table[None, whole:] for table in tables))
+    return (blocks.sum(axis=0, dtype=np.float64) + rest[0]) / n_rows
