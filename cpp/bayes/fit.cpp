@@ -1,236 +1,190 @@
 #include "bayes/fit.hpp"
 
+#include <limits>
+#include <stdexcept>
+
 #include "bayes/gauge.hpp"
-#include "bayes/sweep.hpp"
+#include "bayes/pattern.hpp"
+#include "bayes/priors.hpp"
+#include "bayes/rank.hpp"
 
 namespace malocate::bayes {
 namespace {
 
-constexpr Index kMaxRank = 253;
-constexpr double kNoiseFloor = 1e-12;
+constexpr int kSweepsPerRound = 4;
+// A round has stalled if it gains less than this share of the error that the fit answers for.
+constexpr double kTolerance = 0.005;
+// Signal that is yet to be found also looks like uneven noise. So noise scales are learnt only
+// once a round gains less than kSlowGain, or from the start if no product of normals (kurtosis 9)
+// could explain the tails.
+constexpr double kSlowGain = 0.03, kWildKurtosis = 20;
+// Unevenness must pass the first to be learnt at all, and counts as none below the second.
+constexpr double kClearlyUneven = 0.06, kEven = 0.03;
 
 class Estimator {
  public:
-  Estimator(Context& context, const Problem& problem, std::uint64_t seed)
-      : context_(context), problem_(problem), sweeper_(context, problem), random_(seed) {
+  Estimator(Context& context, const Problem& problem, const Assumptions& assumptions,
+            std::uint64_t seed)
+      : context_(context),
+        problem_(problem),
+        assumptions_(assumptions),
+        sweeper_(context, problem),
+        random_(seed) {
+    auto features = pattern_features(context, problem, random_);
     for (int side : {0, 1}) {
-      Side& own = model.sides[side];
+      Side& own = model_.sides[side];
       own.size = problem.sides[side].size();
-      own.coordinates.resize(1);
-      own.coordinates[0].prior_variance = 0.1;
+      own.features = std::move(features[side]);
       own.set_rank(0);
+      own.coordinates[0].prior_variance = 0.1;
       own.column(kNoiseScale).setOnes();
     }
-    max_rank_ = std::min({kMaxRank, model.sides[0].size, model.sides[1].size});
   }
 
-  void start_from(const Factors& start, double noise) {
-    const Index rank = std::min(start.left.cols(), max_rank_);
-    model.level = (start.offset - problem_.centre) / problem_.scale;
-    model.noise = std::clamp(noise / problem_.scale / problem_.scale, 1e-6, 1.0);
-    for (int side : {0, 1}) model.sides[side].set_rank(rank);
-    for (Index k = 0; k < rank; ++k) {
-      const double norms[] = {start.left.col(k).norm() / std::sqrt(start.left.rows()),
-                              start.right.col(k).norm() / std::sqrt(start.right.rows())};
-      if (norms[0] * norms[1] == 0) continue;
-      for (int side : {0, 1}) {
-        const double factor = std::sqrt(norms[1 - side] / norms[side] / problem_.scale);
-        for (Index row = 0; row < model.sides[side].size; ++row) {
-          model.sides[side].factors()(row, k) = static_cast<float>(
-              factor * (side ? start.right : start.left)(problem_.sides[side].original[row], k));
-        }
+  // A start has estimates but no variances: a few sweeps that move nothing supply them.
+  void start_from(const Start& start) {
+    import_start(start, problem_, model_);
+    for (int side : {0, 1}) extract_offsets(model_, side);
+    orthogonalise(context_, model_);
+    for (Side& side : model_.sides) {
+      for (Index k = 0; k <= side.rank(); ++k) {
+        side.coordinates[k].prior_variance =
+            k > 0 ? threshold_variance(model_, problem_.cells) : 1e-3 * model_.noise;
       }
     }
-    for (int side : {0, 1}) extract_offsets(model, side);
-    orthogonalise(context_, model);
-    for (Side& own : model.sides) {
-      for (Index k = 0; k <= rank; ++k) {
-        own.coordinates[k].spread = own.column(kOffset + k).squaredNorm() / own.size;
-        own.coordinates[k].prior_variance =
-            own.coordinates[k].spread + (k ? threshold_variance() : 1e-3 * model.noise);
-      }
+    rebase_priors(context_, model_);
+    for (int side : {0, 1, 0, 1, 0, 1}) {
+      context_.checkpoint();
+      learn_posterior_variances(model_, side, sweeper_.sweep(model_, side, settings(0)));
     }
-    for (int pass = 0; pass < 3; ++pass)
-      for (int side : {0, 1}) learn_variances(side, sweeper_.sweep(model, side, settings(0)));
-    regauge(context_, model);
+    change_basis();
   }
 
-  bool run() {
-    iterate(1, 1);
-    iterate(1, 1);
-    double best = 1e30;
-    int stalled = 0;
-    bool converged = false;
-    Index most_found = 0;
-    for (int round = 0; round < 300 && !converged; ++round) {
-      adapt_rank();
-      const float relaxation = 1.1 + 0.7 * (1 - kept_);
-      for (int sweep = 0; sweep < 4; ++sweep) iterate(relaxation, 1);
-      regauge(context_, model);
-      const Index found = count_found();
-      const bool moving =
-          best - error_ > 0.005 * error_ * std::max(1 - kept_, 0.2) || found > most_found;
-      stalled = moving ? 0 : stalled + 1;
-      best = std::min(best, error_);
-      most_found = std::max(most_found, found);
-      converged = stalled >= 2 || model.noise <= kNoiseFloor;
+  Estimate run() {
+    if (problem_.scale == 0) return constant();
+    sweep(2, 1);
+    if (kurtosis_ > kWildKurtosis) {
+      learning_scales_ = true;
+      sweep(3, 1);
     }
-    prune();
-    for (int sweep = 0; sweep < 3; ++sweep) iterate(1.2, 1);
-    return converged;
+    const bool converged = search();
+    const bool clear = prune(model_);
+    sweep(3, 1.2);
+    Estimate estimate = export_estimate(problem_, model_);
+    estimate.converged = converged;
+    const double normal = 3.3 + 20 / std::sqrt(static_cast<double>(problem_.cells));
+    // A fit that absorbs most of each cell leaves residuals that say little of the noise.
+    const bool plain_noise = model_.kept < 0.35 || (!is_uneven() && kurtosis_ < normal);
+    estimate.textbook = model_.noise < 10 * kNoiseFloor || (clear && plain_noise);
+    return estimate;
   }
-
-  Model model;
-  double kept_ = 1, error_ = 1;
-  std::array<bool, 2> offsets_{true, true};
 
  private:
-  double threshold_variance() const {
-    const double sides = std::sqrt(double(model.sides[0].size) * model.sides[1].size);
-    return std::sqrt(model.noise / kept_ * sides / problem_.cells);
+  Estimate constant() {
+    for (Side& side : model_.sides) side.has_offsets = false;
+    return export_estimate(problem_, model_);
   }
 
-  Index count_found() const {
-    Index found = 0;
-    for (Index k = 0; k < model.rank(); ++k) found += model.quality(k) > 0.25;
-    return found;
-  }
+  // Alternates new probes, sweeps and changes of basis. Returns whether the error settled.
+  bool search() {
+    constexpr double kUnknown = std::numeric_limits<double>::infinity();
+    double least_error = kUnknown;
+    Index most_found = 0;
+    for (int round = 0, stalled = 0; round < assumptions_.max_rounds; ++round) {
+      done_ = round / (round + 8.0);
+      renew_probes(model_, problem_.cells, random_);
+      // The more of each cell the fit absorbs, the worse its conditioning, and the more
+      // over-relaxation pays.
+      sweep(kSweepsPerRound, 1.1 + 0.7 * (1 - model_.kept));
+      change_basis();
 
-  void adapt_rank() {
-    const Index found = count_found(), before = model.rank();
-    Index rank = found + std::max<Index>(3, found * (found + 1 >= before ? 0.5 : 0.1));
-    if (before == 0) rank = 5;
-    rank = std::min(rank, max_rank_);
-    const double variance = threshold_variance();
-    for (Side& own : model.sides) {
-      if (rank != before) own.set_rank(rank);
-      for (Index k = 0; k < rank; ++k) {
-        Coordinate& coordinate = own.coordinates[k + 1];
-        if (k < before && model.quality(k) > 1e-4) continue;
-        coordinate = {0, variance, variance, 0, 0};
-        for (float& value : own.factors().col(k))
-          value = (random_.uniform() - 0.5) * std::sqrt(12 * 0.1 * variance);
+      const double gain = least_error / model_.error() - 1;
+      least_error = std::min(least_error, model_.error());
+      const Index found = count_found(model_);
+      // A new component earns a little patience, since it takes some rounds to pay off.
+      stalled = gain > kTolerance * std::max(1 - model_.kept, 0.2) ? 0
+                : found > most_found                               ? stalled + 1
+                                                                   : stalled + 2;
+      most_found = std::max(most_found, found);
+      if (!learning_scales_ && gain < kSlowGain && is_uneven() && assumptions_.unevenness > 0) {
+        learning_scales_ = true;
+        least_error = kUnknown;
+        stalled = 0;
       }
+      if (stalled >= 4 || model_.noise <= kNoiseFloor) return true;
+    }
+    return false;
+  }
+
+  bool is_uneven() const { return std::max(unevenness_[0], unevenness_[1]) > kClearlyUneven; }
+
+  void change_basis() {
+    settle_offsets(context_, model_);
+    orthogonalise(context_, model_);
+    rebase_priors(context_, model_);
+  }
+
+  void sweep(int times, double relaxation) {
+    for (int pass = 0; pass < 2 * times; ++pass) {
+      context_.checkpoint(done_);
+      const int side = pass % 2;
+      const SweepSums sums = sweeper_.sweep(model_, side, settings(relaxation));
+      learn_posterior_variances(model_, side, sums);
+      learn_priors(context_, model_, side, sums);
+      learn_noise(model_, side, sums);
+      kurtosis_ = sums.cells.fourth * sums.cells.freedom / (std::pow(sums.cells.square, 2) + 1e-30);
+      unevenness_[side] = measure_unevenness(model_.sides[side], sums);
+      const bool learnt = learning_scales_ && unevenness_[side] > kEven;
+      model_.sides[side].unevenness =
+          learnt ? std::min(unevenness_[side], assumptions_.unevenness) : 0;
     }
   }
 
-  void prune() {
-    Index strong = 0, kept = 0;
-    while (strong < model.rank() && model.quality(strong) > 0.8) ++strong;
-    while (kept < model.rank() && model.quality(kept) > 0.1) ++kept;
-    if (strong > 0 && strong < kept && model.quality(strong) < model.quality(strong - 1) - 0.35)
-      kept = strong;
-    for (int side : {0, 1}) {
-      Side& own = model.sides[side];
-      own.set_rank(kept);
-      offsets_[side] = own.coordinates[0].resolved > std::min(0.5, 5 / std::sqrt(own.size)) &&
-                       own.coordinates[0].spread > 1e3 * kNoiseFloor;
-      if (!offsets_[side]) {
-        own.column(kOffset).setZero();
-        own.coordinates[0].prior_variance = 1e-12 * model.noise;
-      }
-    }
-  }
-
-  SweepSettings settings(float relaxation) const {
+  // Belief propagation is exact for a vanishing ratio of rank to size. These correct for the ratio.
+  SweepSettings settings(double relaxation) const {
     double rank = 0;
-    for (Index k = 0; k < model.rank(); ++k) rank += model.quality(k) * model.quality(k);
-    const double narrow = std::min(model.sides[0].size, model.sides[1].size);
-    const double share = 1 - 1 * rank / (model.sides[0].size + model.sides[1].size);
-    return {relaxation, float(share),
-            float((1 + 1 * std::pow(narrow, -2.0 / 3)) * std::pow(1 - rank / (narrow + 1), -0.7)),
-            float(0.5 * std::pow(std::max(1 - error_, 0.0), 4))};
-  }
-
-  void learn_variances(int side, const SweepSums& sums) {
-    Side& own = model.sides[side];
-    for (Index k = 0; k <= own.rank(); ++k) {
-      own.coordinates[k].variance = sums.coordinates[k].cell_variance / sums.cells.kept;
-      own.coordinates[k].variance_per_doubt =
-          sums.coordinates[k].cell_variance / (sums.cells.doubt + 1e-30);
-      own.coordinates[k].resolved = sums.coordinates[k].cell_resolved / sums.cells.kept;
-    }
-    kept_ = sums.cells.kept / sums.cells.weight;
-  }
-
-  void iterate(float relaxation, int) {
-    for (int side : {0, 1}) {
-      context_.checkpoint();
-      const SweepSums sums = sweeper_.sweep(model, side, settings(relaxation));
-      learn_variances(side, sums);
-      Side& own = model.sides[side];
-      const double size = own.size;
-      for (Index k = 0; k <= own.rank(); ++k) {
-        if (k == 0 && !offsets_[side]) continue;
-        Coordinate& coordinate = own.coordinates[k];
-        const auto& total = sums.coordinates[k];
-        const double drift = total.value / size, mean = coordinate.prior_mean + drift;
-        choose_prior_mean(model, side, k, mean, std::max(total.square / size - drift * drift, 0.0));
-        const double evidence = coordinate.spread * size / (total.resolved + 1e-20);
-        coordinate.prior_variance =
-            std::clamp(std::sqrt(coordinate.prior_variance * evidence),
-                       0.5 * coordinate.prior_variance, 1e3 * coordinate.prior_variance);
-        if (k == 0)
-          coordinate.prior_variance =
-              std::max(evidence, 0.01 * model.noise * size / sums.cells.kept);
-        coordinate.prior_variance = std::clamp(coordinate.prior_variance, 1e-12, 1e6);
-      }
-      model.level += sums.cells.residual / sums.cells.weight;
-      const double target = sums.cells.square / sums.cells.kept;
-      model.noise = std::clamp(model.noise * std::pow(target / model.noise, 0.5), kNoiseFloor, 1e3);
-      error_ = model.noise / kept_;
-    }
+    for (Index k = 0; k < model_.rank(); ++k) rank += std::pow(model_.quality(k), 2);
+    const auto rows = static_cast<double>(model_.sides[0].size + model_.sides[1].size);
+    const auto shorter = static_cast<double>(model_.shorter_side());
+    // The largest singular value of noise strays by size^(−2/3), and rises as the components
+    // confine the residuals to fewer dimensions. That exponent is measured: 1 bounds it.
+    const double edge =
+        (1 + std::pow(shorter, -2.0 / 3)) * std::pow(1 - rank / (shorter + 1), -0.7);
+    // While most of the variance is unexplained, large residuals are signal.
+    const double explained = std::max(1 - model_.error(), 0.0);
+    return {.relaxation = static_cast<float>(relaxation),
+            .free_share = static_cast<float>(1 - rank / rows),
+            .reaction = static_cast<float>(assumptions_.caution * edge),
+            .wariness = static_cast<float>(0.5 * std::pow(explained, 4)),
+            .tail = static_cast<float>(assumptions_.tail),
+            .proportional = assumptions_.proportional};
   }
 
   Context& context_;
   const Problem& problem_;
+  const Assumptions assumptions_;
   Sweeper sweeper_;
   Random random_;
-  Index max_rank_;
+  Model model_;
+  bool learning_scales_ = false;
+  double kurtosis_ = 3, done_ = 0;
+  std::array<double, 2> unevenness_{};
 };
 
 }  // namespace
 
-Fit fit(Context& context, const Observations& data, const Factors* start, double start_noise,
-        std::uint64_t seed) {
-  const Problem problem = lay_out(context, data);
-  Fit result;
-  result.factors = {RowMatrix<double>(data.n_rows, 0), RowMatrix<double>(data.n_cols, 0),
-                    problem.centre};
-  result.doubts = {Vector<double>::Zero(data.n_rows), Vector<double>::Zero(data.n_cols)};
-  if (problem.scale == 0) return result;
-  Estimator estimator(context, problem, seed);
-  if (start) estimator.start_from(*start, start_noise);
-  result.converged = estimator.run();
-  const Model& model = estimator.model;
-  const Index rank = model.rank();
-  const double variance = problem.scale * problem.scale;
-  for (int side : {0, 1}) {
-    const Side& own = model.sides[side];
-    RowMatrix<double> packed =
-        RowMatrix<double>::Ones(own.size, rank + estimator.offsets_[0] + estimator.offsets_[1]);
-    packed.leftCols(rank) = own.factors().cast<double>();
-    if (estimator.offsets_[side])
-      packed.col(rank + (side && estimator.offsets_[0])) = own.column(kOffset).cast<double>();
-    packed *= std::sqrt(problem.scale);
-    auto& out = side ? result.factors.right : result.factors.left;
-    out = packed.colwise().mean().replicate(problem.sides[side].full_size, 1);
-    double unseen = own.coordinates[0].prior_variance;
-    for (Index k = 1; k <= rank; ++k)
-      unseen += own.coordinates[k].prior_variance *
-                model.sides[1 - side].column(kOffset + k).squaredNorm() /
-                model.sides[1 - side].size;
-    result.doubts[side].setConstant(variance * unseen);
-    for (Index row = 0; row < own.size; ++row) {
-      out.row(problem.sides[side].original[row]) = packed.row(row);
-      result.doubts[side][problem.sides[side].original[row]] = variance * own.state(row, kDoubt);
-    }
+Estimate fit(Context& context, const Observations& data, const Assumptions& assumptions,
+             const std::optional<Start>& start, std::uint64_t seed) {
+  if (data.size() == 0) throw std::invalid_argument("data has no observations");
+  if (start &&
+      (start->factors[0].rows() != data.n_rows || start->factors[1].rows() != data.n_cols ||
+       start->factors[0].cols() != start->factors[1].cols())) {
+    throw std::invalid_argument("warm_start does not have the shape of data");
   }
-  result.factors.offset += problem.scale * model.level;
-  result.noise_variance = variance * (model.noise + std::min(model.noise, problem.repeat_variance) *
-                                                        (1 / problem.averaging - 1));
-  result.degrees_of_freedom = (1 - estimator.kept_) * problem.cells;
-  return result;
+  const Problem problem = lay_out(context, data);
+  Estimator estimator(context, problem, assumptions, seed);
+  if (start && problem.scale > 0) estimator.start_from(*start);
+  return estimator.run();
 }
 
 }  // namespace malocate::bayes

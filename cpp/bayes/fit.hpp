@@ -1,24 +1,25 @@
+// Bayesian low-rank completion by message passing, with the rank, noise and priors all learnt.
 #pragma once
 
-#include "bayes/model.hpp"
+#include <optional>
+
+#include "bayes/estimate.hpp"
 
 namespace malocate::bayes {
 
-// The matrix offset + left·rightᵀ, in the units and numbering of the data.
-struct Factors {
-  RowMatrix<double> left, right;
-  double offset = 0;
+// The assumptions that held-out error may choose between. The defaults suit most data.
+struct Assumptions {
+  // Scales the evidence that a component needs: below 1 the fit takes in part of the noise.
+  double caution = 1;
+  // The most variance that the noise scales of rows, or of columns, are believed to have.
+  double unevenness = 0.1;
+  // As in SweepSettings.
+  double tail = 0;
+  bool proportional = false;
+  int max_rounds = 500;
 };
 
-struct Fit {
-  Factors factors;
-  // The variance that each row and each column adds to a prediction.
-  std::array<Vector<double>, 2> doubts;
-  double noise_variance = 0, degrees_of_freedom = 0;
-  bool converged = true;
-};
-
-Fit fit(Context& context, const Observations& data, const Factors* start, double start_noise,
-        std::uint64_t seed);
+Estimate fit(Context& context, const Observations& data, const Assumptions& assumptions,
+             const std::optional<Start>& start, std::uint64_t seed);
 
 }  // namespace malocate::bayes

@@ -1,8 +1,9 @@
-// Changes of basis. They leave every prediction as it is, but decide how well the independent
+// Changes of basis. They leave the predictions as they are, but decide how well the independent
 // priors fit and how fast coordinate updates converge.
 #pragma once
 
 #include "bayes/model.hpp"
+#include "core/context.hpp"
 
 namespace malocate::bayes {
 
@@ -12,9 +13,7 @@ void extract_offsets(Model& model, int side);
 // Moves offsets into the factors if these can express them, and out of the factors otherwise.
 void settle_offsets(Context& context, Model& model);
 
-void regauge(Context& context, Model& model);
-void choose_prior_mean(Model& model, int side, Index k, double mean, double spread);
-// Makes both sides' components orthogonal, strongest first.
+// Makes the components orthogonal and equally long on both sides, strongest first.
 void orthogonalise(Context& context, Model& model);
 
 }  // namespace malocate::bayes

@@ -14,12 +14,6 @@ inline constexpr Index kLanes = simd::kLanes<float>;
 
 inline Pack broadcast(float value) { return value + Pack{}; }
 
-inline double sum(Pack pack) {
-  float total = 0;
-  for (Index lane = 0; lane < kLanes; ++lane) total += pack[lane];
-  return total;
-}
-
 inline Pack sqrt(Pack pack) {
   for (Index lane = 0; lane < kLanes; ++lane) pack[lane] = std::sqrt(pack[lane]);
   return pack;

@@ -17,6 +17,7 @@ std::vector<std::int32_t> arrange(Layout& layout, const std::vector<std::int32_t
   }
   std::ranges::stable_sort(layout.original, std::greater{}, [&](auto row) { return lengths[row]; });
 
+  for (const auto row : layout.original) layout.lengths.push_back(lengths[row]);
   layout.batch_starts = layout.task_starts = {0};
   for (Index first = 0, batch = 1; first < layout.size(); first += kLanes, ++batch) {
     const Index end = layout.batch_starts.back() + lengths[layout.original[first]];
@@ -34,7 +35,7 @@ std::vector<std::int32_t> arrange(Layout& layout, const std::vector<std::int32_t
 }  // namespace
 
 Problem lay_out(Context& context, const Observations& data) {
-  const ObservedCells cells = collapse_repeats(data);
+  const ObservedCells cells = collapse_repeats(context, data);
   context.checkpoint();
   Problem problem;
   problem.cells = cells.size();
@@ -44,11 +45,11 @@ Problem lay_out(Context& context, const Observations& data) {
   problem.scale = std::sqrt(((means.array() - problem.centre).square().sum() + cells.scatter) /
                             static_cast<double>(data.size()));
   const double shrink = problem.scale > 0 ? 1 / problem.scale : 0;
-  for (const float count : cells.counts) problem.averaging += 1.0 / count;
-  problem.averaging /= static_cast<double>(cells.size());
-  problem.repeat_variance = repeats > 0
-                                ? problem.averaging * cells.scatter * shrink * shrink / repeats
-                                : std::numeric_limits<double>::infinity();
+  for (const float count : cells.counts) problem.mean_inverse_count += 1.0 / count;
+  problem.mean_inverse_count /= static_cast<double>(cells.size());
+  problem.repeat_variance =
+      repeats > 0 ? problem.mean_inverse_count * cells.scatter * shrink * shrink / repeats
+                  : std::numeric_limits<double>::infinity();
 
   std::array lengths{std::vector<std::int32_t>(cells.n_rows),
                      std::vector<std::int32_t>(cells.n_cols)};
@@ -70,7 +71,7 @@ Problem lay_out(Context& context, const Observations& data) {
         Slot& slot = layout.slots[layout.batch_starts[own / kLanes] + filled[own]++];
         slot.partner[lane] = cell[1 - side];
         slot.value[lane] = static_cast<float>((cells.means[at] - problem.centre) * shrink);
-        slot.count[lane] = static_cast<float>(cells.counts[at] * problem.averaging);
+        slot.count[lane] = static_cast<float>(cells.counts[at] * problem.mean_inverse_count);
       }
     }
   });

@@ -20,7 +20,7 @@ struct Slot {
 // rest renumbered by falling length, so that the rows of a batch are about equally long.
 struct Layout {
   Index full_size = 0;
-  std::vector<std::int32_t> original;
+  std::vector<std::int32_t> original, lengths;  // each row's number in the data, and its cells
   std::vector<Slot> slots;
   std::vector<Index> batch_starts;  // into slots
   std::vector<Index> task_starts;   // into batches
@@ -34,8 +34,9 @@ struct Problem {
   std::array<Layout, 2> sides;
   double centre = 0, scale = 0;
   Index cells = 0;
-  double averaging = 0;
-  // The noise variance that repeated cells reveal; infinite without any.
+  // Counts are stored multiplied by this, so that a typical cell counts once.
+  double mean_inverse_count = 0;
+  // The noise variance of a typical cell's mean, as repeats reveal it; infinite without any.
   double repeat_variance = 0;
 };
 

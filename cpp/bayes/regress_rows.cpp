@@ -18,7 +18,7 @@ RowPosteriors regress_rows(Context& context, const Observations& data,
   if (design.rows() != data.n_cols || metric.rows() != rank || metric.cols() != rank) {
     throw std::invalid_argument("the design does not match the data");
   }
-  const ObservedCells cells = collapse_repeats(data);
+  const ObservedCells cells = collapse_repeats(context, data);
   factorise(metric, kRounding);
   RowPosteriors result{RowMatrix<double>(data.n_rows, rank), Vector<double>::Zero(data.n_rows)};
 

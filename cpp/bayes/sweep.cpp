@@ -1,10 +1,35 @@
 #include "bayes/sweep.hpp"
 
-#include <algorithm>
 #include <span>
+
+#include "linalg/packs.hpp"
 
 namespace malocate::bayes {
 namespace {
+
+// Keeps the padding lanes, which hold zeros, from dividing by zero.
+constexpr float kTiny = 1e-12f;
+
+template <class Number, class Reduce>
+void accumulate(SweepSums& total, const CellSums<Number>& cells,
+                const std::vector<CoordinateSums<Number>>& coordinates, const Reduce& reduce) {
+  total.cells.weight += reduce(cells.weight);
+  total.cells.kept_weight += reduce(cells.kept_weight);
+  total.cells.residual += reduce(cells.residual);
+  total.cells.doubt += reduce(cells.doubt);
+  total.cells.square += reduce(cells.square);
+  total.cells.fourth += reduce(cells.fourth);
+  total.cells.freedom += reduce(cells.freedom);
+  total.cells.dispersion += reduce(cells.dispersion);
+  total.coordinates.resize(coordinates.size());
+  for (std::size_t k = 0; k < coordinates.size(); ++k) {
+    total.coordinates[k].deviation += reduce(coordinates[k].deviation);
+    total.coordinates[k].square += reduce(coordinates[k].square);
+    total.coordinates[k].resolved += reduce(coordinates[k].resolved);
+    total.coordinates[k].cell_variance += reduce(coordinates[k].cell_variance);
+    total.coordinates[k].cell_resolved += reduce(coordinates[k].cell_resolved);
+  }
+}
 
 // Updates batches of kLanes rows. Weights and precisions are in units of 1 / noise.
 class BatchSolver {
@@ -19,30 +44,29 @@ class BatchSolver {
         width_(own_.state.cols()),
         level_(static_cast<float>(model.level)),
         noise_(static_cast<float>(model.noise)),
-        averaging_(static_cast<float>(std::min(1.0, problem.repeat_variance / model.noise))),
+        measurement_share_(
+            static_cast<float>(std::min(1.0, problem.repeat_variance / model.noise))),
         coordinate_sums_(own_.coordinates.size()) {}
 
   void solve(Index batch) {
     load(batch);
     gather_partners();
-    update_coordinates();
+    update_coordinates(weigh_cells());
+    update_noise_scales();
     store(batch);
   }
 
-  SweepSums sums() const {
-    const auto& c = cell_sums_;
-    SweepSums sums{{sum(c.weight), sum(c.residual), sum(c.square), sum(c.kept), sum(c.doubt),
-                    sum(c.left_out_square)},
-                   {}};
-    sums.coordinates.reserve(coordinate_sums_.size());
-    for (const auto& k : coordinate_sums_) {
-      sums.coordinates.push_back({sum(k.value), sum(k.square), sum(k.resolved),
-                                  sum(k.cell_variance), sum(k.cell_resolved)});
-    }
-    return sums;
+  void add_sums_to(SweepSums& total) const {
+    accumulate(total, cell_sums_, coordinate_sums_,
+               [](Pack pack) { return packs::sum<float>(pack); });
   }
 
  private:
+  // For each row, sums over its cells.
+  struct Evidence {
+    Pack weight{}, kept_weight{}, partner_doubt{};
+  };
+
   Pack* design(Index column) const { return design_ + column * stride_; }
 
   void load(Index batch) {
@@ -50,16 +74,24 @@ class BatchSolver {
     slots_ = std::span(layout_.slots).subspan(first, layout_.batch_starts[batch + 1] - first);
     length_ = std::ssize(slots_);
     stride_ = length_ | 1;  // odd, so that the columns fall in different cache sets
-    const auto needed = static_cast<std::size_t>(width_ + (width_ + 3) * stride_);
+    const auto needed = static_cast<std::size_t>(2 * width_ + (width_ + 3) * stride_);
     if (scratch_.size() < needed) scratch_.resize(needed);
     rows_ = scratch_.data();
-    residual_ = rows_ + width_;
+    trend_ = rows_ + width_;
+    residual_ = trend_ + width_;
     weight_ = residual_ + stride_;
     kept_ = weight_ + stride_;
     design_ = kept_ + stride_;
-    for (Index column = 0; column < width_; column += kLanes) {
-      load_columns([&](int lane) { return &own_.state(batch * kLanes + lane, column); },
-                   rows_ + column);
+    const auto load_batch = [&](const RowMatrix<float>& from, Pack* to) {
+      for (Index column = 0; column < width_; column += kLanes) {
+        load_columns([&](int lane) { return &from(batch * kLanes + lane, column); }, to + column);
+      }
+    };
+    load_batch(own_.state, rows_);
+    if (own_.trend.size() > 0) {
+      load_batch(own_.trend, trend_);
+    } else {
+      std::fill_n(trend_, width_, Pack{});
     }
   }
 
@@ -102,25 +134,29 @@ class BatchSolver {
     }
   }
 
-  struct Evidence {
-    Pack weight{}, kept_weight{}, partner_doubt{};
-  };
-
-  Evidence weigh_cells() {
+  Evidence weigh_cells() const {
+    const float noise = noise_, precision = 1 / noise, share = measurement_share_;
+    const float tail = settings_.tail, wariness = settings_.wariness;
+    const Pack own_doubt = rows_[kDoubt], own_scale = rows_[kNoiseScale];
     Evidence total;
-    const float mix = settings_.mix;
     for (Index at = 0; at < length_; ++at) {
-      // Repeats average out the measurement noise, but not the part that the model misses.
       const Pack count = slots_[at].count, doubt = design(kDoubt)[at];
-      const Pack weight = count / (count * (1 - averaging_) + (averaging_ + 1e-9f));
-      const Pack kept = noise_ / (noise_ + weight * (rows_[kDoubt] + doubt));
+      const Pack square = residual_[at] * residual_[at] * precision;
+      const Pack excess = (own_doubt + doubt) * precision;
+      // Repeats average out the measurement noise, but not the part that the model misses.
+      const Pack scale = own_scale * design(kNoiseScale)[at];
+      Pack weight = count / ((count * (1 - share) + share) * scale + kTiny);
+      if (tail > 0) {
+        const Pack leverage = weight * excess / (1 + weight * excess);
+        weight *= (1 + tail) / (1 + tail * (weight * square + leverage));
+      }
+      const Pack kept = 1 / (1 + weight * excess);
       weight_[at] = weight;
       kept_[at] = kept;
       design(kOffset)[at] = broadcast(1);
       total.weight += weight;
       total.kept_weight += weight * kept;
-      const Pack pull = weight * residual_[at];
-      total.partner_doubt += ((1 - mix) * weight * kept + mix * pull * pull / noise_) * doubt;
+      total.partner_doubt += weight * ((1 - wariness) * kept + wariness * weight * square) * doubt;
     }
     return total;
   }
@@ -143,45 +179,72 @@ class BatchSolver {
     return {slope[0] + slope[1], curvature[0] + curvature[1]};
   }
 
-  void update_coordinates() {
-    const Evidence evidence = weigh_cells();
+  void update_coordinates(const Evidence& evidence) {
     const Pack present = evidence.weight > 0 ? broadcast(1) : Pack{};
-    const Pack per_weight = present / (evidence.weight + 1e-20f);
+    const Pack per_weight = present / (evidence.weight + kTiny);
     const Pack kept = evidence.kept_weight * per_weight;
+    // Noisy rows tend to be large ones, so their priors are wider.
+    const Pack offset_tightness = present / (rows_[kNoiseScale] + kTiny) + (1 - present);
+    const Pack factor_tightness =
+        settings_.proportional ? offset_tightness : sqrt(offset_tightness);
     const Pack* last = design(kOffset);
     Pack step{}, doubt{};
     for (Index k = 0; k <= own_.rank(); ++k) {
-      const Coordinate& coordinate = own_.coordinates[k];
       const auto [slope, curvature] = advance(last, step, design(kOffset + k));
       last = design(kOffset + k);
-      Pack& value = rows_[kOffset + k];
-      const float prior = noise_ / static_cast<float>(coordinate.prior_variance);
-      const auto mean = static_cast<float>(coordinate.prior_mean);
-      const float per_doubt = k ? static_cast<float>(other_.coordinates[k].variance_per_doubt) : 0;
+      const Coordinate& coordinate = own_.coordinates[k];
+      const Pack tightness = k > 0 ? factor_tightness : offset_tightness;
+      const Pack prior = noise_ / static_cast<float>(coordinate.prior_variance) * tightness;
+      const Pack mean = static_cast<float>(coordinate.prior_mean) + trend_[kOffset + k];
+      const auto per_doubt =
+          static_cast<float>(k > 0 ? other_.coordinates[k].variance_per_doubt : 0);
       const Pack reaction = settings_.reaction * per_doubt * evidence.partner_doubt;
+      Pack& value = rows_[kOffset + k];
       step = present * settings_.relaxation * (slope - prior * (value - mean) - reaction * value) /
              (curvature + prior + reaction);
       value += step;
 
-      const Pack inverse = 1 / (prior + kept * curvature), resolved = kept * curvature * inverse;
-      doubt += inverse * curvature;
+      const Pack variance = 1 / (prior + kept * curvature), resolved = kept * curvature * variance;
+      const Pack deviation = present * (value - mean);
+      doubt += variance * curvature;
       auto& sums = coordinate_sums_[k];
-      sums.value += present * (value - mean);
-      sums.square += present * (value - mean) * (value - mean);
+      sums.deviation += deviation;
+      sums.square += tightness * deviation * deviation;
       sums.resolved += resolved;
-      sums.cell_variance += evidence.kept_weight * noise_ * inverse;
+      sums.cell_variance += evidence.kept_weight * noise_ * variance;
       sums.cell_resolved += evidence.kept_weight * resolved;
     }
+    for (Index at = 0; at < length_; ++at) residual_[at] -= step * last[at];
     rows_[kDoubt] = doubt * per_weight * noise_ * settings_.free_share;
     cell_sums_.weight += evidence.weight;
+    cell_sums_.kept_weight += evidence.kept_weight;
     cell_sums_.doubt += evidence.kept_weight * rows_[kDoubt];
-    cell_sums_.kept += evidence.kept_weight;
+  }
+
+  void update_noise_scales() {
+    const float precision = 1 / noise_;
+    Pack residual{}, square{}, fourth{}, freedom{};
     for (Index at = 0; at < length_; ++at) {
-      const Pack residual = residual_[at] - step * last[at], weighted = weight_[at] * residual;
-      cell_sums_.residual += weighted;
-      cell_sums_.square += weighted * weight_[at] * residual;
-      cell_sums_.left_out_square += weighted * residual / kept_[at];
+      const Pack weighted = weight_[at] * residual_[at],
+                 power = weighted * residual_[at] * precision;
+      residual += weighted;
+      square += power;
+      fourth += power * power / kept_[at];
+      freedom += weight_[at] > 0 ? kept_[at] : Pack{};
     }
+    cell_sums_.residual += residual;
+    cell_sums_.square += square;
+    cell_sums_.fourth += fourth;
+    cell_sums_.freedom += freedom;
+    Pack& scale = rows_[kNoiseScale];
+    const Pack ratio = scale * square / (freedom + kTiny);
+    cell_sums_.dispersion += freedom * (ratio - 1) * (ratio - 1);
+    // The odds for a row's own ratio against 1. Without a cap, a component can settle on a single
+    // long row, whose noise then falls without end.
+    constexpr float kMostOdds = 3;
+    Pack odds = static_cast<float>(own_.unevenness / 2) * freedom;
+    odds = odds < kMostOdds ? odds : broadcast(kMostOdds);
+    scale = sqrt(scale * (1 + odds * ratio) / (1 + odds));
   }
 
   const Layout& layout_;
@@ -190,31 +253,16 @@ class BatchSolver {
   const SweepSettings settings_;
   std::vector<Pack>& scratch_;
   const Index width_;
-  const float level_, noise_, averaging_;
+  const float level_, noise_, measurement_share_;
 
   std::span<const Slot> slots_;
   Index length_ = 0, stride_ = 0;
-  Pack *rows_ = nullptr, *residual_ = nullptr, *weight_ = nullptr, *kept_ = nullptr;
-  Pack* design_ = nullptr;
+  Pack *rows_ = nullptr, *trend_ = nullptr;                         // by column of the state
+  Pack *residual_ = nullptr, *weight_ = nullptr, *kept_ = nullptr;  // by slot
+  Pack* design_ = nullptr;                                          // by column, then slot
   CellSums<Pack> cell_sums_;
   std::vector<CoordinateSums<Pack>> coordinate_sums_;
 };
-
-void accumulate(SweepSums& total, const SweepSums& part) {
-  total.cells.weight += part.cells.weight;
-  total.cells.residual += part.cells.residual;
-  total.cells.square += part.cells.square;
-  total.cells.kept += part.cells.kept;
-  total.cells.doubt += part.cells.doubt;
-  total.cells.left_out_square += part.cells.left_out_square;
-  for (std::size_t k = 0; k < total.coordinates.size(); ++k) {
-    total.coordinates[k].value += part.coordinates[k].value;
-    total.coordinates[k].square += part.coordinates[k].square;
-    total.coordinates[k].resolved += part.coordinates[k].resolved;
-    total.coordinates[k].cell_variance += part.coordinates[k].cell_variance;
-    total.coordinates[k].cell_resolved += part.coordinates[k].cell_resolved;
-  }
-}
 
 }  // namespace
 
@@ -226,9 +274,11 @@ SweepSums Sweeper::sweep(Model& model, int side, const SweepSettings& settings) 
     for (Index batch = layout.task_starts[task]; batch < layout.task_starts[task + 1]; ++batch) {
       solver.solve(batch);
     }
-    parts[task] = solver.sums();
+    solver.add_sums_to(parts[task]);
   });
-  for (Index task = 1; task < layout.tasks(); ++task) accumulate(parts[0], parts[task]);
+  for (Index task = 1; task < layout.tasks(); ++task) {
+    accumulate(parts[0], parts[task].cells, parts[task].coordinates, std::identity{});
+  }
   return std::move(parts[0]);
 }
 

@@ -1,6 +1,12 @@
 // The inner loop: one pass of coordinate updates over all the rows of one side.
+//
+// The fixed point of Gaussian belief propagation makes each row a ridge regression on its
+// partners, with the extra penalty Σ_j (partner j's covariance) / (cell's predictive variance):
+// the reaction. Variational Bayes divides by the noise variance alone, and so prunes too early.
+// Covariances are taken as diagonal, which makes a pass linear in the rank.
 #pragma once
 
+#include "bayes/layout.hpp"
 #include "bayes/model.hpp"
 
 namespace malocate::bayes {
@@ -10,21 +16,29 @@ struct SweepSettings {
   float relaxation = 1;
   // The share of the parameters that are not mere changes of basis.
   float free_share = 1;
-  // Scales the shrinkage owed to the partners' uncertainty.
   float reaction = 1;
-  float mix = 0;
+  // The share of the reaction taken from actual squared residuals instead of expected ones, which
+  // keeps components from forming around a few badly fitted cells.
+  float wariness = 0;
+  // 1 / the degrees of freedom of Student-t noise; 0 for normal noise.
+  float tail = 0;
+  // Whether a row's components scale with its noise deviation, or only with the root of that.
+  bool proportional = false;
 };
 
-// Sums over the rows, for one coordinate.
+// Sums over the rows, for one coordinate. The last two are weighted by the rows' cells.
 template <class Number>
 struct CoordinateSums {
-  Number value{}, square{}, resolved{}, cell_variance{}, cell_resolved{};
+  Number deviation{}, square{}, resolved{}, cell_variance{}, cell_resolved{};
 };
 
-// Sums over the cells. `kept` is 1 − leverage: the share of a cell's error left in its residual.
 template <class Number>
 struct CellSums {
-  Number weight{}, residual{}, square{}, kept{}, doubt{}, left_out_square{};
+  Number weight{}, kept_weight{}, residual{}, doubt{};  // weighted by precision
+  // Moments of the standardised residuals, and their degrees of freedom.
+  Number square{}, fourth{}, freedom{};
+  // Σ over rows of (square − freedom)² / freedom, which is 2 a row if the noise is even.
+  Number dispersion{};
 };
 
 struct SweepSums {

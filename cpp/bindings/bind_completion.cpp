@@ -29,34 +29,45 @@ Array<double> predict_cells(const Array<double>& left, const Array<double>& righ
   return products;
 }
 
+using StartTuple = std::tuple<RowMatrix<double>, RowMatrix<double>, double, double>;
+
+py::tuple fit_bayes(const py::object& data, const py::object& assumed,
+                    std::optional<StartTuple> earlier, std::uint64_t seed, int n_threads,
+                    const py::object& progress) {
+  const Observations observations = borrow_observations(data);
+  const bayes::Assumptions assumptions{.caution = assumed.attr("caution").cast<double>(),
+                                       .unevenness = assumed.attr("unevenness").cast<double>(),
+                                       .tail = assumed.attr("tail").cast<double>(),
+                                       .proportional = assumed.attr("proportional").cast<bool>(),
+                                       .max_rounds = assumed.attr("max_rounds").cast<int>()};
+  std::optional<bayes::Start> start;
+  if (earlier) {
+    auto& [left, right, offset, noise_variance] = *earlier;
+    start = {{std::move(left), std::move(right)}, offset, noise_variance};
+  }
+  auto fit = run_unlocked(n_threads, progress, [&](Context& context) {
+    return bayes::fit(context, observations, assumptions, start, seed);
+  });
+  return py::make_tuple(std::move(fit.factors), fit.offset, std::move(fit.doubts),
+                        std::move(fit.noise_scales), fit.noise_variance, fit.degrees_of_freedom,
+                        fit.converged, fit.textbook);
+}
+
+py::tuple regress_rows(const py::object& data, const RowMatrix<double>& design,
+                       const Matrix<double>& metric, int n_threads) {
+  const Observations observations = borrow_observations(data);
+  auto rows = run_unlocked(n_threads, py::none(), [&](Context& context) {
+    return bayes::regress_rows(context, observations, design, metric);
+  });
+  return py::make_tuple(std::move(rows.means), std::move(rows.doubts));
+}
+
 }  // namespace
 
 void bind_completion(py::module_& module) {
   module.def("predict_cells", &predict_cells);
-  module.def("regress_rows", [](const py::object& data, const RowMatrix<double>& design,
-                                const Matrix<double>& metric, int n_threads) {
-    const Observations observations = borrow_observations(data);
-    auto rows = run_unlocked(n_threads, py::none(), [&](Context& context) {
-      return bayes::regress_rows(context, observations, design, metric);
-    });
-    return py::make_tuple(std::move(rows.means), std::move(rows.doubts));
-  });
-  module.def("fit_bayes", [](const py::object& data, const py::object& start, std::uint64_t seed,
-                             int n_threads, const py::object& progress) {
-    const Observations observations = borrow_observations(data);
-    bayes::Factors factors;
-    double noise = 0;
-    if (!start.is_none())
-      std::tie(factors.left, factors.right, factors.offset, noise) =
-          start.cast<std::tuple<RowMatrix<double>, RowMatrix<double>, double, double>>();
-    auto fit = run_unlocked(n_threads, progress, [&](Context& context) {
-      return bayes::fit(context, observations, factors.left.rows() ? &factors : nullptr, noise,
-                        seed);
-    });
-    return py::make_tuple(std::move(fit.factors.left), std::move(fit.factors.right),
-                          fit.factors.offset, std::move(fit.doubts[0]), std::move(fit.doubts[1]),
-                          fit.noise_variance, fit.degrees_of_freedom, fit.converged);
-  });
+  module.def("fit_bayes", &fit_bayes);
+  module.def("regress_rows", &regress_rows);
 }
 
 }  // namespace malocate::bindings

@@ -51,5 +51,10 @@ def regress_rows(
     data: Observations, design: Floats, metric: Floats, n_threads: int
 ) -> tuple[Floats, Floats]: ...
 def fit_bayes(
-    data: Observations, start: Any, seed: int, n_threads: int, progress: Callable[[float], object]
-) -> Any: ...
+    data: Observations,
+    assumptions: object,
+    start: tuple[Floats, Floats, float, float] | None,
+    seed: int,
+    n_threads: int,
+    progress: Callable[[float], object],
+) -> tuple[list[Floats], float, list[Floats], list[Floats], float, float, bool, bool]: ...

@@ -1,20 +1,22 @@
 """`complete`: checks the arguments, and hands the data to an estimator."""
 
 import warnings
+from collections.abc import Callable
 from dataclasses import replace
 
-import numpy as np
-
 from .. import _checks
-from .._native import core
 from .._runtime import ConvergenceWarning, reporter, seed, thread_count
 from .._types import Data, Progress, Seed, ValueRange
-from ..observations import as_observations
-from .model import Completion
+from ..lasso import sqrt_lasso
+from ..observations import Observations, as_observations
+from .bayes import Assumptions, Fitter, self_calibrated
+from .blend import blended
+from .model import Completion, check_warm_start
 from .symmetry import mirrored, symmetrised
-from .uncertainty import Uncertainty, calibration_scores
 
-METHODS = ("auto", "fast")
+METHODS = ("auto", "fast", "sqrt_lasso")
+#: Variances are reported in the data's units, so their squares must fit in float64.
+_MOST_SPREAD = 1e140
 
 
 def complete(
@@ -28,50 +30,94 @@ def complete(
     n_threads: int | None = None,
     progress: Progress = None,
 ) -> Completion:
-    """Estimates a whole matrix from some of its cells, learning its rank, noise and offsets."""
+    """Estimates a whole matrix from some of its cells, learning its rank, noise and offsets.
+
+    Parameters
+    ----------
+    data : Observations, array with NaN holes, data frame or sparse matrix
+        A cell may be observed any number of times. Labels are kept.
+    method : {"auto", "fast", "sqrt_lasso"}
+        "fast" is one Bayesian low-rank fit. "auto" returns that fit if the data look exactly like
+        its model; otherwise it blends several, and calibrates intervals, on held-out observations.
+        "sqrt_lasso" is `sqrt_lasso` on centred data, and has no intervals or folding in.
+    value_range : (low, high), optional
+        Predictions stay inside it. An observation outside it is an error.
+    symmetric : bool
+        (i, j) and (j, i) are one cell, which may be given in either order.
+    warm_start : Completion, optional
+        An earlier fit of the same shape. It saves time; the rank may still grow or shrink.
+    random_state : int, generator or None
+        The default gives the same result on every call.
+    n_threads : int, optional
+        By default every available core. The result does not depend on it.
+    progress : bool or callable, optional
+        True draws a bar; a callable receives the share done.
+
+    Returns
+    -------
+    Completion
+    """
     _checks.choice("method", method, METHODS)
     data = as_observations(data)
     _checks.factorable("data", data.shape)
     value_range = _checks.value_range(value_range)
     _checks.within_range("data", data.values, value_range)
-    if symmetric and data.shape[0] != data.shape[1]:
+    _check_magnitude(data)
+    if _checks.choice("symmetric", symmetric, (False, True)) and data.shape[0] != data.shape[1]:
         raise ValueError(f"symmetric data must be square, not of shape {data.shape}")
-    start = None
-    if warm_start is not None:
-        if warm_start.shape != data.shape:
-            raise ValueError(f"warm_start has shape {warm_start.shape}, but data has {data.shape}")
-        start = *warm_start.factors, warm_start.offset, warm_start.noise_variance or np.inf
-    seen = mirrored(data) if symmetric else data
+    check_warm_start(warm_start, data.shape)
+    fitter = Fitter(bool(symmetric), seed(random_state), thread_count(n_threads))
+
     with reporter(progress, "complete") as report:
-        left, right, offset, row_doubt, col_doubt, noise, freedom, converged = core.fit_bayes(
-            seen, start, seed(random_state), thread_count(n_threads), report
+        if method == "sqrt_lasso":
+            fit = _centred_lasso(fitter, data, warm_start, report)
+        else:
+            fit = _bayesian(fitter, data, warm_start, report, may_blend=method == "auto")
+    return replace(
+        fit, value_range=value_range, row_labels=data.row_labels, col_labels=data.col_labels
+    )
+
+
+def _check_magnitude(data: Observations) -> None:
+    low, high = float(data.values.min()), float(data.values.max())
+    if low < high and not 1 / _MOST_SPREAD < high - low < _MOST_SPREAD:
+        raise ValueError(
+            f"data spans {low:g} to {high:g}; rescale it so that the span lies between "
+            f"{1 / _MOST_SPREAD:g} and {_MOST_SPREAD:g}"
         )
-    fit = Completion(
-        left,
-        right,
-        offset,
-        value_range,
-        data.row_labels,
-        data.col_labels,
-        converged,
-        noise_variance=noise,
-        degrees_of_freedom=freedom,
+
+
+def _bayesian(
+    fitter: Fitter,
+    data: Observations,
+    start: Completion | None,
+    report: Callable[[float], object],
+    *,
+    may_blend: bool,
+) -> Completion:
+    share = 0.15 if may_blend else 1.0
+    fit = fitter.fit(data, Assumptions(), start, lambda done: report(share * done))
+    if not fit.completion.converged:
+        warnings.warn("complete stopped at its iteration limit", ConvergenceWarning, stacklevel=3)
+    if fit.textbook or not may_blend:
+        return self_calibrated(fit, data)
+    return blended(fitter, data, fit, lambda done: report(share + (1 - share) * done))
+
+
+def _centred_lasso(
+    fitter: Fitter,
+    data: Observations,
+    start: Completion | None,
+    report: Callable[[float], object],
+) -> Completion:
+    seen = mirrored(data) if fitter.symmetric else data
+    centre = float(seen.values.mean())
+    fit = sqrt_lasso(
+        Observations(seen.rows, seen.cols, seen.values - centre, seen.shape),
+        warm_start=start,
+        random_state=fitter.seed,
+        n_threads=fitter.n_threads,
+        progress=lambda done: report(min(done, 0.99)),
     )
-    uncertainty = Uncertainty(
-        np.ones(len(left)),
-        np.full(len(right), noise),
-        row_doubt,
-        col_doubt,
-        len(seen) / len(left) / len(right),
-        np.empty(0),
-    )
-    if noise:
-        step = 1 + len(data) // 4000
-        rows, cols = data.rows[::step], data.cols[::step]
-        variances = uncertainty.variance(rows, cols)
-        errors = (data.values[::step] - fit.predict(rows, cols)) * (variances / noise)
-        uncertainty = replace(uncertainty, scores=calibration_scores(errors, variances))
-    fit = replace(fit, uncertainty=uncertainty)
-    if not converged:
-        warnings.warn("complete stopped at its iteration limit", ConvergenceWarning, stacklevel=2)
-    return symmetrised(fit) if symmetric else fit
+    fit = replace(fit, offset=centre)
+    return symmetrised(fit) if fitter.symmetric else fit

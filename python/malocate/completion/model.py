@@ -240,3 +240,14 @@ class Completion:
                 'factors tell; fit with complete(data) or complete(data, method="fast")'
             )
         return self.uncertainty
+
+
+def check_warm_start(warm_start: Completion | None, shape: Shape) -> None:
+    if warm_start is None:
+        return
+    if not isinstance(warm_start, Completion):
+        raise TypeError(f"warm_start must be a Completion, not {type(warm_start).__name__}")
+    if warm_start.shape != shape:
+        raise ValueError(f"warm_start has shape {warm_start.shape}, but data has shape {shape}")
+    if not all(np.isfinite(part).all() for part in (*warm_start.factors, warm_start.offset)):
+        raise ValueError("warm_start has factors that are not finite")
