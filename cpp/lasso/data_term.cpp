@@ -20,10 +20,14 @@ DataTerm::DataTerm(Context& context, ObservedCells cells, Loss loss)
       counts_(std::move(cells.counts)),
       scatter_(cells.scatter),
       multipliers_(pattern_.size()) {
-  mean_squares_ = sum_chunks<1>(context, pattern_.size(), kGrain, [&](Index begin, Index length) {
+  const auto sums = sum_chunks<2>(context, pattern_.size(), kGrain, [&](Index begin, Index length) {
     multipliers_.segment(begin, length).setZero();
-    return (as_doubles(counts_, begin, length) * as_doubles(means_, begin, length).square()).sum();
-  })[0];
+    const auto counts = as_doubles(counts_, begin, length);
+    return Eigen::Array2d(counts.sum(),
+                          (counts * as_doubles(means_, begin, length).square()).sum());
+  });
+  total_count_ = sums[0];
+  mean_squares_ = sums[1];
 }
 
 void DataTerm::evaluate(Context& context, const RowMatrix<double>& stacked) {
@@ -49,16 +53,14 @@ double DataTerm::value(double shrink) const {
   return loss_ == Loss::kNorm ? std::sqrt(total) : total / 2;
 }
 
-double DataTerm::plain_scale() const { return loss_ == Loss::kNorm ? value() : 1; }
-
 double DataTerm::scale(double squares) const {
   return loss_ == Loss::kNorm ? std::sqrt(std::max(squares, smoothing_ * smoothing_))
                               : 1 + smoothing_;
 }
 
 template <class Scalar>
-double DataTerm::smooth(Context& context, double least_scale, Vector<Scalar>& pull) {
-  smoothing_ = least_scale;
+double DataTerm::smooth(Context& context, double smoothing, Vector<Scalar>& pull) {
+  smoothing_ = smoothing;
   pull.resize(pattern_.size());
   const auto sums = sum_chunks<1>(context, pattern_.size(), kGrain, [&](Index begin, Index length) {
     const auto counts = as_doubles(counts_, begin, length);
@@ -89,8 +91,6 @@ double DataTerm::update_multiplier(Context& context, const Vector<Scalar>& pull)
   multiplier_dot_means_ = sums[1] / divisor;
   return divisor;
 }
-
-void DataTerm::shrink_multiplier(double shrink) { multipliers_ *= shrink; }
 
 double DataTerm::dual_value(double shrink) const {
   // The scatter's multiplier is bound by nothing but f*, so it takes its best value.

@@ -1,5 +1,7 @@
 #pragma once
 
+#include <cmath>
+
 #include "core/observations.hpp"
 #include "lasso/pattern.hpp"
 #include "lasso/solver.hpp"
@@ -22,20 +24,20 @@ class DataTerm {
   // Takes the residuals at new factors.
   void evaluate(Context& context, const RowMatrix<double>& stacked);
 
-  // The loss at shrink·M, and the scale that the gradient would have there without smoothing.
+  // The loss at shrink·M.
   double value(double shrink = 1) const;
-  double plain_scale() const;
+  double mean_count() const { return total_count_ / pattern_.size(); }
+  // The norm of the observed means.
+  double magnitude() const { return std::sqrt(mean_squares_); }
 
-  // Smooths the loss until its scale is about `least_scale`. Writes count·z and returns ‖z‖².
+  // Sets t, writes count·z, and returns ‖z‖².
   template <class Scalar>
-  double smooth(Context& context, double least_scale, Vector<Scalar>& pull);
+  double smooth(Context& context, double smoothing, Vector<Scalar>& pull);
   double scale(double squares) const;
 
   // Sets the multiplier to the gradient where count·z is `pull`, and returns the scale there.
   template <class Scalar>
   double update_multiplier(Context& context, const Vector<Scalar>& pull);
-
-  void shrink_multiplier(double shrink);
 
   // The loss's share of the dual objective at shrink·u.
   double dual_value(double shrink = 1) const;
@@ -47,7 +49,7 @@ class DataTerm {
   Pattern pattern_;
   std::vector<double> means_;
   std::vector<float> counts_;
-  double scatter_;
+  double scatter_, total_count_;
 
   Vector<double> fitted_;
   double mean_squares_ = 0, residual_squares_ = 0, mean_dot_residuals_ = 0;

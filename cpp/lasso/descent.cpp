@@ -36,26 +36,33 @@ double first_crossing(const Slope& slope) {
 }  // namespace
 
 template <class Scalar>
-Descent<Scalar>::Descent(DataTerm& data, BoxTerm& box, double penalty)
+Descent<Scalar>::Descent(Context& context, DataTerm& data, BoxTerm& box, double penalty)
     : data_(data),
       box_(box),
       penalty_(penalty),
       pull_{data.pattern(), box.pattern(), {}, {}},
-      weights_{data.pattern(), box.pattern(), data.counts().cast<Scalar>(), {}} {}
+      weights_{data.pattern(), box.pattern(), Vector<Scalar>(data.pattern().size()), {}} {
+  context.for_chunks(data.pattern().size(), kGrain, [&](Index begin, Index end, int) {
+    slice(weights_.on_observed, begin, end - begin) =
+        data.counts().segment(begin, end - begin).cast<Scalar>();
+  });
+}
 
 template <class Scalar>
-void Descent<Scalar>::run(Context& context, RowMatrix<Scalar>& stacked, Index iterations,
-                          double least_scale, double box_weight) {
-  squares_ = data_.smooth(context, least_scale, pull_.on_observed);
-  stiffness_ = box_weight / data_.scale(squares_);
+Index Descent<Scalar>::run(Context& context, RowMatrix<Scalar>& stacked, const Round& round) {
+  squares_ = data_.smooth(context, round.smoothing, pull_.on_observed);
+  stiffness_ = round.box_weight / data_.scale(squares_);
   box_positions_ = box_.positions(stiffness_).cast<Scalar>();
   rescale(data_.scale(squares_));
 
+  Index steps = 0;
   if (stacked.cols() > 0) {
+    const double enough = round.enough * round.enough * gradient_squares_;
     precondition(context, stacked);
-    for (Index iteration = 0; iteration < iterations; ++iteration) {
+    for (; steps < round.steps; ++steps) {
       context.checkpoint();
       const Eigen::Array2d ridge = choose_direction(context, stacked);
+      if (gradient_squares_ < enough && steps > 1) break;
       const Quartic squares = expand_along_direction(context, stacked);
       const double step = search_line(squares, ridge);
       if (step == 0) break;
@@ -67,6 +74,7 @@ void Descent<Scalar>::run(Context& context, RowMatrix<Scalar>& stacked, Index it
   }
   rescale(data_.update_multiplier(context, pull_.on_observed));
   box_.set_multipliers(pull_.on_boxed.template cast<double>() / -scale_);
+  return std::max<Index>(steps, 1);
 }
 
 template <class Scalar>

@@ -2,6 +2,7 @@
 
 #include "lasso/box_term.hpp"
 #include "lasso/data_term.hpp"
+#include "lasso/schedule.hpp"
 
 namespace malocate::lasso {
 
@@ -11,12 +12,11 @@ namespace malocate::lasso {
 template <class Scalar>
 class Descent {
  public:
-  Descent(DataTerm& data, BoxTerm& box, double penalty);
+  Descent(Context& context, DataTerm& data, BoxTerm& box, double penalty);
 
   // Moves the padded factors, at which both terms were evaluated, then updates the multipliers.
-  // The loss is smoothed up to `least_scale`, and a cell at the box weighs `box_weight` counts.
-  void run(Context& context, RowMatrix<Scalar>& stacked, Index iterations, double least_scale,
-           double box_weight);
+  // Returns the steps taken, which count as at least one.
+  Index run(Context& context, RowMatrix<Scalar>& stacked, const Round& round);
 
   // The negative gradient with respect to M where the last run ended is pull()/scale().
   const SparseSum<Scalar>& pull() const { return pull_; }

@@ -4,130 +4,121 @@
 #include <stdexcept>
 
 #include "lasso/descent.hpp"
+#include "lasso/schedule.hpp"
 #include "lasso/subspace.hpp"
 
 namespace malocate::lasso {
 namespace {
 
-// Single precision serves tolerances down to this.
+// Single precision is tried for tolerances down to this, until it stalls for this many rounds.
 constexpr double kSingleTolerance = 2e-5;
+constexpr Index kSingleStalls = 12;
 // Cells times rank below which a second thread costs more than it gives.
 constexpr Index kParallelWork = 1 << 22;
-constexpr Index kGuards = 16;
+// Iterates with a larger gap say little about whether the box will bind, and are not scanned.
+constexpr double kScanningGap = 0.1;
 constexpr Index kMaxFactorEntries = 2'000'000'000;
-
-// The duality gap, and the shares of it that the three approximations are to blame for.
-struct Gap {
-  double primal = 0, dual = 0;
-  double from_smoothing = 0, from_box = 0, from_descent = 0;
-
-  double relative() const { return std::max(primal - dual, 0.0) / primal; }
-};
 
 // The share of cells observed in the fullest row or column, with repeats counted.
 double peak_density(const DataTerm& data) {
-  const Pattern& cells = data.pattern();
   const auto longest = [](const Grouping& groups) {
-    std::int64_t most = 0;
-    for (std::size_t i = 1; i < groups.starts.size(); ++i) {
-      most = std::max(most, groups.starts[i] - groups.starts[i - 1]);
-    }
-    return static_cast<double>(most);
+    const auto starts = Vector<std::int64_t>::Map(groups.starts.data(), groups.starts.size());
+    const Index count = starts.size() - 1;
+    return static_cast<double>((starts.tail(count) - starts.head(count)).maxCoeff());
   };
-  return data.counts().mean() * std::max(longest(cells.by_row()) / cells.n_cols(),
-                                         longest(cells.by_col()) / cells.n_rows());
+  const Pattern& cells = data.pattern();
+  return data.mean_count() * std::max(longest(cells.by_row()) / cells.n_cols(),
+                                      longest(cells.by_col()) / cells.n_rows());
 }
 
 // Alternates rounds of descent on the factors with a proximal step that adjusts their rank.
 class Solver {
  public:
-  Solver(Context& context, ObservedCells cells, const Settings& settings, RowMatrix<double> start)
-      : context_(context),
-        serial_(1, [&context](double done) { context.checkpoint(done); }),
+  Solver(Context& context, ObservedCells cells, const Settings& settings)
+      : report_([this, &context](double) { context.checkpoint(schedule_.progress()); }),
+        threaded_(context.threads(), report_),
+        serial_(1, report_),
         settings_(settings),
-        data_(context, std::move(cells), settings.loss),
+        data_(threaded_, std::move(cells), settings.loss),
         box_(settings.max_abs),
         n_rows_(data_.pattern().n_rows()),
         n_cols_(data_.pattern().n_cols()),
         density_(peak_density(data_)),
-        stacked_(padded<double>(start)),
-        rank_(start.cols()) {}
+        schedule_(data_.magnitude() / std::sqrt(n_cols_) / settings.penalty, settings.tol) {}
 
-  Solution solve() {
-    evaluate_primal(rank_ > 0);
-    if (rank_ > 0 && !(gap_.primal < 2 * data_.value(0))) {  // zero is the better start
-      stacked_.resize(n_rows_ + n_cols_, rank_ = 0);
-      box_ = BoxTerm(settings_.max_abs);
-      evaluate_primal(true);
-    }
+  Solution solve(const RowMatrix<double>& start) {
+    start_from(start);
+    if (rank_ > 0 && !(gap_.primal < 2 * data_.value(0))) start_from(start.leftCols(0));
     if (settings_.tol >= kSingleTolerance) run_rounds<float>();
     if (!finished()) run_rounds<double>();
-    const auto factors = stacked_.leftCols(rank_) * std::sqrt(shrink_);
+    const auto factors = stacked_.leftCols(rank_) * std::sqrt(feasible_share_);
     return {{factors.topRows(n_rows_), factors.bottomRows(n_cols_)},
             gap_.primal,
             gap_.relative(),
             iterations_,
-            converged_};
+            converged()};
   }
 
  private:
-  bool finished() const { return converged_ || iterations_ >= settings_.max_iter; }
+  bool converged() const { return gap_.relative() <= settings_.tol; }
+  bool finished() const { return converged() || iterations_ >= settings_.max_iter; }
 
   Context& context() {
-    return data_.pattern().size() * std::max(rank_, kGuards) < kParallelWork ? serial_ : context_;
+    const Index work = data_.pattern().size() * std::max<Index>(rank_, 16);
+    return work < kParallelWork ? serial_ : threaded_;
+  }
+
+  void start_from(const RowMatrix<double>& start) {
+    stacked_ = padded<double>(start);
+    rank_ = start.cols();
+    box_ = BoxTerm(settings_.max_abs);
+    evaluate_primal(true);
   }
 
   // Returns when finished, or when rounding in Scalar may be what holds the gap up.
   template <class Scalar>
   void run_rounds() {
-    Descent<Scalar> descent(data_, box_, settings_.penalty);
+    Descent<Scalar> descent(context(), data_, box_, settings_.penalty);
     Subspace<Scalar> subspace(descent.pull(), settings_.seed);
     RowMatrix<Scalar> stacked = padded<Scalar>(stacked_.leftCols(rank_));
-    stalls_ = 0;
-    while (!finished() && (std::is_same_v<Scalar, double> || stalls_ < 12)) {
-      const Index length =
-          rank_ == 0 ? 1 : std::min(round_length_, settings_.max_iter - iterations_);
-      descent.run(context(), stacked, length, least_scale_, box_weight_);
-      iterations_ += length;
+    while (!finished() && (std::is_same_v<Scalar, double> || schedule_.stalls() < kSingleStalls)) {
+      Round round = schedule_.next();
+      round.steps = std::min(round.steps, settings_.max_iter - iterations_);
+      iterations_ += descent.run(context(), stacked, round);
 
-      const Index before = rank_, guards = guards_ + (-(rank_ + guards_) & (kGuards - 1));
-      if ((n_rows_ + n_cols_) * std::min(rank_ + guards, n_cols_) > kMaxFactorEntries) {
+      const Index rank_before = rank_, width = round_up(rank_ + round.guards, 16);
+      if ((n_rows_ + n_cols_) * std::min(width, n_cols_) > kMaxFactorEntries) {
         throw std::length_error("penalty: the solution's factors grow too large; raise it");
       }
-      subspace.track(context(), stacked, rank_, guards);
-      const double step = proximal_step(rank_ + guards);
-      const double ridge = settings_.penalty * descent.scale();
-      rank_ = subspace.shrink(context(), stacked, step, step * ridge, settings_.max_rank);
+      const double threshold = settings_.penalty * descent.scale();
+      const double step = proximal_step(width, round.box_weight);
+      subspace.track(context(), stacked, rank_, width);
+      rank_ = subspace.shrink(context(), stacked, step, step * threshold);
       stacked_ = padded<double>(stacked.leftCols(rank_));
 
-      const bool capped = before == settings_.max_rank && rank_ == before;
-      const double norm = subspace.inner_norm(context(), !capped);
-      evaluate_dual(norm / descent.scale());
+      // The norm on the subspace is free but too small: a gap that passes on it must be proved.
+      evaluate_dual(threshold / subspace.inner_norm());
       evaluate_primal(false);
-      if (gap_.relative() <= settings_.tol || finished()) {
-        if (!capped)
-          evaluate_dual(subspace.norm_bound(context(), ridge, settings_.tol) / descent.scale());
-        converged_ = gap_.relative() <= settings_.tol;
+      schedule_.adapt(gap_, rank_, rank_ - rank_before, width - rank_before);
+      if (finished()) {
+        evaluate_dual(threshold / subspace.norm_bound(context(), threshold, settings_.tol));
       }
-      if (top_scale_ == 0) top_scale_ = norm / settings_.penalty, least_scale_ = 0.005 * top_scale_;
-      if (ridge < 0.5 * norm) data_.shrink_multiplier(ridge / norm);
-      adapt(rank_ - before, guards);
-      context_.checkpoint(std::log(best_gap_) / std::log(settings_.tol));
+      threaded_.checkpoint();
     }
   }
 
-  // The loss curves along matrices of a given rank about as a random projection would, whose
-  // norm is the sum of these two roots (Marchenko and Pastur).
-  double proximal_step(Index rank) const {
+  // Along matrices of a given rank, the loss curves about as a random projection would, whose
+  // norm is the sum of these two roots (Marchenko and Pastur). Steps below 2/curvature are stable.
+  double proximal_step(Index rank, double box_weight) const {
     const double freedom = static_cast<double>(rank) * (1.0 / n_rows_ + 1.0 / n_cols_);
-    const double curvature = std::pow(std::sqrt(density_) + std::sqrt(freedom), 2);
-    return 1.5 /
-           (std::min(curvature, std::max(density_, 1.0)) + (box_.idle() ? 0 : box_weight_ * 0.2));
+    const double of_loss = std::pow(std::sqrt(density_) + std::sqrt(freedom), 2);
+    const double of_box = box_.idle() ? 0 : box_weight * 0.2;
+    return 1.5 / (std::min(of_loss, std::max(density_, 1.0)) + of_box);
   }
 
-  // Any multipliers give a lower bound once they are scaled to a spectral norm of the penalty.
-  void evaluate_dual(double norm) {
-    const double shrink = std::min(1.0, settings_.penalty / norm);
+  // Multipliers give a lower bound once their spectral norm is shrunk to the penalty.
+  void evaluate_dual(double shrink) {
+    shrink = shrink < 1 ? shrink : 1;
     gap_.dual = data_.dual_value(shrink) - shrink * box_.dual_cost();
   }
 
@@ -135,11 +126,9 @@ class Solver {
     data_.evaluate(context(), stacked_);
     const double regulariser = settings_.penalty * stacked_.squaredNorm() / 2;
     const double unconstrained = gap_.primal = data_.value() + regulariser;
-    // Early iterates say little about whether the box will bind.
-    if (must_scan || !box_.idle() || finished() ||
-        gap_.relative() <= std::max(settings_.tol, 0.1)) {
-      shrink_ = box_.scan(context(), stacked_, n_rows_);
-      gap_.primal = data_.value(shrink_) + shrink_ * regulariser;
+    if (must_scan || !box_.idle() || finished() || gap_.relative() <= kScanningGap) {
+      feasible_share_ = box_.scan(context(), stacked_, n_rows_);
+      gap_.primal = data_.value(feasible_share_) + feasible_share_ * regulariser;
     }
     gap_.from_smoothing = data_.value() + data_.alignment() - data_.dual_value();
     gap_.from_box = std::abs(gap_.primal - unconstrained + box_.dual_cost() - box_.alignment());
@@ -147,49 +136,30 @@ class Solver {
                         std::abs(data_.dual_value() - box_.dual_cost() - gap_.dual);
   }
 
-  // Smoothing and a soft box make the descent easier and the multipliers slower, so each is set
-  // to keep its share of the gap level with the descent's.
-  void adapt(Index gained, Index guards) {
-    const bool growing = 4 * gained > 3 * guards;
-    guards_ = growing ? std::max(kGuards, Index(rank_ * 1)) : kGuards;
-    const double gap = gap_.relative();
-    if (growing) {
-      round_length_ = 5;
-    } else {
-      const double hi = 2, lo = 0.1, by = 1.5;
-      const double scale = least_scale_;
-      if (gap_.from_smoothing > hi * gap_.from_descent) least_scale_ /= by;
-      if (gap_.from_smoothing < lo * gap_.from_descent && gap > 0.3 * best_gap_)
-        least_scale_ = std::min(scale * by, 0.03 * top_scale_);
-      if (gap_.from_box > hi * gap_.from_descent) box_weight_ *= by;
-      if (gap_.from_box < lo * gap_.from_descent && !box_.idle())
-        box_weight_ = std::max(box_weight_ / by, 1.0);
-      round_length_ = std::max<Index>(round_length_, 10);
-      if (gap > 0.7 * best_gap_) round_length_ = std::min<Index>(round_length_ * 1.3, 200);
-      stalls_ = gap < 0.9 * best_gap_ ? 0 : stalls_ + 1;
-    }
-    best_gap_ = std::min(best_gap_, gap);
-  }
-
-  Context& context_;
-  Context serial_;
+  const Context::Observer report_;  // overrides the shares that inner steps report
+  Context threaded_, serial_;
   const Settings settings_;
   DataTerm data_;
   BoxTerm box_;
   const Index n_rows_, n_cols_;
   const double density_;
+  Schedule schedule_;
 
   RowMatrix<double> stacked_;
-  Index rank_;
-  double shrink_ = 1;  // makes the matrix feasible
+  Index rank_ = 0;
+  double feasible_share_ = 1;
   Gap gap_;
   Index iterations_ = 0;
-  bool converged_ = false;
-
-  Index guards_ = kGuards, round_length_ = 10, stalls_ = 0;
-  double top_scale_ = 0, least_scale_ = 0, box_weight_ = 1;
-  double best_gap_ = std::numeric_limits<double>::infinity();
 };
+
+double largest_magnitude(Context& context, std::span<const double> values) {
+  constexpr Index kChunk = 1 << 18;
+  Vector<double> peaks = Vector<double>::Zero(std::ssize(values) / kChunk + 1);
+  context.for_chunks(std::ssize(values), kChunk, [&](Index begin, Index end, int) {
+    peaks[begin / kChunk] = Vector<double>::Map(&values[begin], end - begin).cwiseAbs().maxCoeff();
+  });
+  return peaks.maxCoeff();
+}
 
 }  // namespace
 
@@ -202,7 +172,7 @@ Solution solve(Context& context, const Observations& data, const Settings& setti
     solution.factors.left.swap(solution.factors.right);
     return solution;
   }
-  const double peak = Vector<double>::Map(data.values.data(), data.size()).cwiseAbs().maxCoeff();
+  const double peak = largest_magnitude(context, data.values);
   if (peak == 0) return {{RowMatrix<double>(data.n_rows, 0), RowMatrix<double>(data.n_cols, 0)}};
 
   // The solver works in a unit near the largest value: a power of 4, so that no bit is lost.
@@ -214,8 +184,7 @@ Solution solve(Context& context, const Observations& data, const Settings& setti
   RowMatrix<double> stacked(data.n_rows + data.n_cols, start.left.cols());
   if (stacked.size() > 0) stacked << start.left / root_unit, start.right / root_unit;
 
-  Solution solution =
-      Solver(context, collapse_repeats(context, data, unit), scaled, stacked).solve();
+  Solution solution = Solver(context, collapse_repeats(context, data, unit), scaled).solve(stacked);
   solution.factors.left *= root_unit;
   solution.factors.right *= root_unit;
   solution.objective *= unit * loss_unit;

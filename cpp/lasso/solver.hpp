@@ -21,10 +21,8 @@ struct Settings {
   Loss loss = Loss::kNorm;
   double penalty = 0;
   double max_abs = std::numeric_limits<double>::infinity();
-  // While this limit binds the problem is not convex, and the gap measures only stationarity.
-  Index max_rank = std::numeric_limits<Index>::max();
   double tol = 1e-4;  // on the relative duality gap
-  Index max_iter = 20'000;
+  Index max_iter = 100'000;
   std::uint64_t seed = 0;
 };
 

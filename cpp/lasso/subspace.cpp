@@ -3,6 +3,7 @@
 #include <cmath>
 
 #include "linalg/dense.hpp"
+#include "svd/randomized_svd.hpp"
 
 namespace malocate::lasso {
 namespace {
@@ -13,14 +14,48 @@ double top_eigenvalue(Context& context, const Matrix<Scalar>& matrix) {
   return std::max<double>(symmetric_eigen(context, matrix, 0).values[0], 0);
 }
 
+// A SparseSum as compressed rows. It borrows the observed cells if there are no others.
+template <class Scalar>
+class MergedRows {
+ public:
+  explicit MergedRows(const SparseSum<Scalar>& sum) : sum_(sum) {
+    const Grouping& observed = sum.observed.by_row();
+    starts_.assign(observed.starts.begin(), observed.starts.end());
+    if (sum.boxed.size() == 0) return;
+    for (Index row = 0; row < sum.observed.n_rows(); ++row) {
+      append(observed, sum.on_observed.data(), row);
+      append(sum.boxed.by_row(), sum.on_boxed.data(), row);
+      starts_[row + 1] = static_cast<std::int32_t>(cols_.size());
+    }
+  }
+
+  Compressed<Scalar, std::int32_t> view() const {
+    const auto& cols = cols_.empty() ? sum_.observed.by_row().partners : cols_;
+    const Scalar* values = cols_.empty() ? sum_.on_observed.data() : values_.data();
+    return {sum_.observed.n_rows(), sum_.observed.n_cols(), true, starts_, cols,
+            {values, cols.size()}};
+  }
+
+ private:
+  void append(const Grouping& rows, const Scalar* values, Index row) {
+    const auto begin = rows.starts[row], end = rows.starts[row + 1];
+    cols_.insert(cols_.end(), rows.partners.data() + begin, rows.partners.data() + end);
+    values_.insert(values_.end(), values + begin, values + end);
+  }
+
+  const SparseSum<Scalar>& sum_;
+  std::vector<std::int32_t> starts_, cols_;
+  std::vector<Scalar> values_;
+};
+
 }  // namespace
 
 template <class Scalar>
 void Subspace<Scalar>::track(Context& context, const RowMatrix<Scalar>& stacked, Index rank,
-                             Index guards) {
+                             Index size) {
   const Index n_cols = pull_.observed.n_cols();
   rank_ = std::min(rank, n_cols);
-  size_ = std::min(rank + guards, n_cols);
+  size_ = std::min(size, n_cols);
   basis_.setZero(n_cols, round_up(size_, simd::kLanes<Scalar>));
   basis_.leftCols(rank_) = stacked.bottomLeftCorner(n_cols, rank_);
   const Index kept = std::min(guards_.cols(), size_ - rank_);
@@ -29,27 +64,47 @@ void Subspace<Scalar>::track(Context& context, const RowMatrix<Scalar>& stacked,
     for (Index col = rank_ + kept; col < size_; ++col) basis_(row, col) = random_.uniform() - 0.5;
   }
   orthonormalize<Scalar>(context, basis_.leftCols(size_));
-  if (size_ < n_cols) refine_guards(context, size_ - rank_);
+  // Fresh guards span too wide a range of singular values for a steep filter.
+  if (size_ < n_cols) filter_guards(context, 2 * kept > size_ - rank_ ? 3 : 2);
 
   image_ = pull_.times(context, basis_);
   normal_ = pull_.times(context, image_, true);
   projected_.resize(size_, size_);
   multiply<Scalar>(context, basis_.leftCols(size_).transpose(), normal_.leftCols(size_),
                    projected_);
+  inner_norm_ = std::sqrt(top_eigenvalue(context, projected_));
 }
 
+// Applies to the guards a Chebyshev polynomial in Sᵀ·S outside the span of V. It damps all that
+// lies below the weakest guard, far faster than a power of the same degree.
 template <class Scalar>
-void Subspace<Scalar>::refine_guards(Context& context, Index guards) {
-  for (int power = 0; power < 2; ++power) {
-    const auto image = pull_.times(context, padded<Scalar>(basis_.middleCols(rank_, guards)));
-    basis_.middleCols(rank_, guards) = pull_.times(context, image, true).leftCols(guards);
-    orthonormalize<Scalar>(context, basis_.leftCols(rank_), basis_.middleCols(rank_, guards));
+void Subspace<Scalar>::filter_guards(Context& context, int degree) {
+  const auto span = basis_.leftCols(rank_);
+  auto guards = basis_.middleCols(rank_, size_ - rank_);
+  RowMatrix<Scalar> current = padded<Scalar>(guards), previous, overlap(rank_, current.cols());
+  Scalar edge = 0;
+  for (int term = 0; term < degree; ++term) {
+    RowMatrix<Scalar> next = pull_.times(context, pull_.times(context, current), true);
+    multiply<Scalar>(context, span.transpose(), next, overlap);
+    multiply<Scalar>(context, span, overlap, next, -1, 1);
+    if (term == 0) {
+      const Vector<Scalar> strengths = next.leftCols(guards.cols()).colwise().norm();
+      edge = std::max(strengths.minCoeff(), strengths.maxCoeff() / 4);
+      if (!(edge > 0)) return;
+      previous = 2 / edge * next - current;
+    } else {
+      previous = 4 / edge * next - 2 * current - previous;
+    }
+    current.swap(previous);
   }
+  if (!current.allFinite()) return;
+  guards = current.leftCols(guards.cols());
+  orthonormalize<Scalar>(context, span, guards);
 }
 
 template <class Scalar>
 Index Subspace<Scalar>::shrink(Context& context, RowMatrix<Scalar>& stacked, double step,
-                               double threshold, Index max_rank) {
+                               double threshold) {
   const Index n_rows = image_.rows(), n_cols = basis_.rows();
   const auto basis = basis_.leftCols(size_);
 
@@ -67,7 +122,7 @@ Index Subspace<Scalar>::shrink(Context& context, RowMatrix<Scalar>& stacked, dou
   const auto eigen = symmetric_eigen(context, squares, size_);
 
   const Eigen::ArrayXd singular = eigen.values.array().max(0).sqrt();
-  const Index rank = std::min((singular > threshold).count(), max_rank);
+  const Index rank = (singular > threshold).count();
   const Eigen::ArrayXd roots = (singular.head(rank) - threshold).sqrt();
   const auto rotation = [&](const Eigen::ArrayXd& scales) {
     return padded<Scalar>(eigen.vectors.leftCols(rank) * scales.matrix().asDiagonal());
@@ -86,38 +141,41 @@ Index Subspace<Scalar>::shrink(Context& context, RowMatrix<Scalar>& stacked, dou
   return rank;
 }
 
-template <class Scalar>
-double Subspace<Scalar>::inner_norm(Context& context, bool with_guards) const {
-  const Index size = with_guards ? size_ : rank_;
-  return std::sqrt(top_eigenvalue<Scalar>(context, projected_.topLeftCorner(size, size)));
-}
-
 // In the basis of Q and its complement, Sᵀ·S = [A Cᵀ; C B]. By the Schur complement, for any
 // x > ‖B‖ its top eigenvalue is at most the larger of x and that of A + Cᵀ·C/(x − ‖B‖). So ‖B‖ is
 // needed only roughly, and the bound is second order in the residual C.
 template <class Scalar>
 double Subspace<Scalar>::norm_bound(Context& context, double target, double tol) {
-  const double inner = inner_norm(context, true);
-  if (size_ == basis_.rows()) return inner;
-  const double outer = std::pow(outer_norm(context, std::max(inner, target), tol), 2);
+  if (size_ == basis_.rows()) return inner_norm_;
+  target = std::max(target, inner_norm_);
+  const double outer = std::pow(outer_norm(context, target, tol), 2);
 
   RowMatrix<Scalar> residual = normal_.leftCols(size_);
   multiply<Scalar>(context, basis_.leftCols(size_), projected_, residual, -1, 1);
   const Matrix<Scalar> coupling = gram<Scalar>(context, residual);
-  const double x = std::max({inner * inner, target * target, outer * (1 + tol / 4)});
+  const double x = target * target > outer ? target * target : outer + std::sqrt(coupling.trace());
+  if (x == outer) return std::sqrt(x);
   return std::sqrt(
       std::max(x, top_eigenvalue<Scalar>(context, projected_ + coupling / Scalar(x - outer))));
 }
 
+// Bounds the norm of S − S·Q·Qᵀ, a sparse plus a low-rank matrix, by its randomized SVD. Whatever
+// the guards have missed shows here, and takes their place.
 template <class Scalar>
-double Subspace<Scalar>::outer_norm(Context& context, double, double) {
-  const Index n_cols = basis_.rows();
-  RowMatrix<Scalar> projector = padded<Scalar>(RowMatrix<Scalar>::Identity(n_cols, n_cols));
-  multiply<Scalar>(context, basis_, basis_.transpose(), projector.leftCols(n_cols), -1, 1);
-  const RowMatrix<Scalar> normal = pull_.times(context, pull_.times(context, projector), true);
-  Matrix<Scalar> outside(n_cols, n_cols);
-  multiply<Scalar>(context, projector.leftCols(n_cols), normal.leftCols(n_cols), outside);
-  return std::sqrt(top_eigenvalue(context, outside));
+double Subspace<Scalar>::outer_norm(Context& context, double target, double tol) {
+  const RowMatrix<Scalar> left = -pull_.times(context, basis_);
+  const MergedRows<Scalar> sparse(pull_);
+  const auto outside = sparse_operator<Scalar, std::int32_t>(sparse.view(), left, basis_);
+  for (double accuracy = 0.02;;) {
+    const Svd<Scalar> svd =
+        randomized_svd(context, *outside, {.tol = accuracy, .seed = random_.bits()});
+    const double found = svd.values[0], bound = found / (1 - accuracy);
+    if (bound < target * (1 - accuracy / 2) || accuracy <= tol / 4 || found > target * (1 + tol)) {
+      if (bound > target && guards_.cols() > 0) guards_.col(0) = svd.right;
+      return bound;
+    }
+    accuracy = std::max(std::min(accuracy / 4, (1 - found / target) / 3), tol / 4);
+  }
 }
 
 template class Subspace<float>;

@@ -13,27 +13,27 @@ class Subspace {
  public:
   Subspace(const SparseSum<Scalar>& pull, std::uint64_t seed) : pull_(pull), random_(seed) {}
 
-  // Follows S and the first `rank` columns of the factors, after either has changed.
-  void track(Context& context, const RowMatrix<Scalar>& stacked, Index rank, Index guards);
+  // Builds a basis of `size` vectors, from the first `rank` columns of V and the last guards.
+  void track(Context& context, const RowMatrix<Scalar>& stacked, Index rank, Index size);
 
   // Replaces the factors by those of U·Vᵀ + step·S within the subspace, with its singular values
   // lowered by `threshold`. They come out balanced and in descending order. Returns their rank.
-  Index shrink(Context& context, RowMatrix<Scalar>& stacked, double step, double threshold,
-               Index max_rank);
+  Index shrink(Context& context, RowMatrix<Scalar>& stacked, double step, double threshold);
 
-  // The norm of S on the subspace, or on V alone: a lower bound on ‖S‖₂.
-  double inner_norm(Context& context, bool with_guards) const;
+  // The norm of S on the subspace: a lower bound on ‖S‖₂.
+  double inner_norm() const { return inner_norm_; }
 
-  // An upper bound on ‖S‖₂, made tight enough to be compared with `target`.
+  // An upper bound on ‖S‖₂, which is not needed below `target` or more closely than `tol`.
   double norm_bound(Context& context, double target, double tol);
 
  private:
-  void refine_guards(Context& context, Index guards);
+  void filter_guards(Context& context, int degree);
   double outer_norm(Context& context, double target, double tol);
 
   const SparseSum<Scalar>& pull_;
   Random random_;
   Index rank_ = 0, size_ = 0;
+  double inner_norm_ = 0;
   RowMatrix<Scalar> basis_, image_, normal_;  // Q, S·Q and Sᵀ·S·Q, padded
   Matrix<Scalar> projected_;                  // Qᵀ·Sᵀ·S·Q
   RowMatrix<Scalar> guards_;                  // where the next guards start

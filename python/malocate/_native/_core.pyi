@@ -30,7 +30,6 @@ def solve_nuclear(
     square_root: bool,
     penalty: float,
     max_abs: float,
-    max_rank: int,
     tol: float,
     max_iter: int,
     left: Floats,
@@ -39,6 +38,19 @@ def solve_nuclear(
     n_threads: int,
     progress: Callable[[float], object],
 ) -> tuple[Floats, Floats, float, float, int, bool]: ...
+def refill(
+    table: Any,
+    missing: Any,
+    shrinkage: float,
+    max_rank: int,
+    gradual: bool,
+    limits: tuple[float, float],
+    tol: float,
+    max_iter: int,
+    seed: int,
+    n_threads: int,
+    progress: Callable[[float], object],
+) -> tuple[Any, Any, int, bool]: ...
 
 # bind_pairs.cpp
 def double_samples(

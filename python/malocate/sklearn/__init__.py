@@ -7,8 +7,12 @@ if find_spec("sklearn") is None:
         "malocate.sklearn needs scikit-learn: pip install scikit-learn", name="sklearn"
     )
 
+from ._iterative_svd import IterativeSVD
+from ._soft_impute import SoftImpute
 from ._truncated_svd import TruncatedSVD
 
 __all__ = [
+    "IterativeSVD",
+    "SoftImpute",
     "TruncatedSVD",
 ]
