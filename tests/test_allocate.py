@@ -251,8 +251,9 @@ def test_history_forecast_and_plot():
     hard = result["m2"]
     assert hard.budget_to_reach(1.0) == 0
     further = run(small_world(), 6000)
+    fall = world.true_errors(further)["m2"] / world.true_errors(result)["m2"]
     needed = further["m2"].spent - hard.spent
-    assert hard.budget_to_reach(world.true_errors(further)["m2"]) == pytest.approx(needed, rel=0.5)
+    assert hard.budget_to_reach(fall * hard.error.estimate) == pytest.approx(needed, rel=0.3)
     assert len(result.plot().axes[1].lines) == 3
     assert "m2" in repr(result)
 
