@@ -61,6 +61,25 @@ def report(case: str, runs: Iterable[tuple[World, ma.Result]]) -> None:
     print_row(case, len(true), *shares, f"{np.median(upper / true):.2f}")
 
 
+def guarantee_on_ratings(seeds: int = 50) -> None:
+    excesses = []
+    for seed in range(seeds):
+        rng = np.random.default_rng(seed)
+        truth = np.clip(3 + 0.8 * low_rank_matrix((200, 200), 10, random_state=rng), 1, 5)
+        rows, cols = rng.integers(200, size=(2, 16_000))
+        data = ma.Observations(
+            rows, cols, NOISES["ratings"](truth[rows, cols], rows, rng), truth.shape
+        )
+        fit = ma.complete(data[:12_000], "sqrt_lasso", (1, 5))
+        bound = ma.estimate_error(fit, data[12_000:], data[:12_000], (1, 5), uniform=True)
+        error = np.mean((fit.to_dense() - truth) ** 2)
+        excesses.append((error, bound.upper - error, bound.guaranteed - error))
+    title = f"200×200 ratings, 12,000 to train and 4,000 held out, {seeds} seeds"
+    print_header(title, "", "true error", "`upper` exceeds it by", "`guaranteed` exceeds it by")
+    for name, share in (("median", 0.5), ("least", 0), ("most", 1)):
+        print_row(name, *(f"{x:.3f}" for x in np.quantile(excesses, share, axis=0)))
+
+
 def main() -> None:
     parser = argparse.ArgumentParser()
     parser.add_argument("--markets", type=int, default=500, help="simulated in each case")
@@ -76,6 +95,8 @@ def main() -> None:
         if options.only in (case := f"real: {name}"):
             seeds = range(-(-options.markets // len(tables)))
             report(case, (real_run(tables, share, seed) for seed in seeds))
+    if options.only in "guarantee":
+        guarantee_on_ratings()
 
 
 if __name__ == "__main__":

@@ -96,7 +96,7 @@ def test_repeats_of_the_noisiest_cells_do_not_hide_the_error(case, uniform):
 
 def test_guarantee_is_close_on_ratings():
     excesses = []
-    for seed in range(5):
+    for seed in range(15):
         rng = np.random.default_rng(seed)
         truth = ratings_matrix(200, 10, rng)
         training, held_out = ratings(truth, 12_000, rng), ratings(truth, 4_000, rng)

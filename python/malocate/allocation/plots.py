@@ -36,7 +36,8 @@ def plot_comparison(
     draw_history(errors, spending, history)
     for (strategy, by_market), marker in zip(true_errors.items(), "osD^v", strict=False):
         outcome.plot(list(by_market.values()), marker, label=strategy)
-        outcome.set_xticks(range(len(by_market)), list(by_market), rotation=90, parse_math=False)
+        names = [_short(name) for name in by_market]
+        outcome.set_xticks(range(len(names)), names, rotation=90, parse_math=False)
     outcome.set(title="True error at the end", ylabel="mean squared error", yscale="log")
     outcome.legend(frameon=False, fontsize="small")
     return figure
@@ -69,7 +70,11 @@ def draw_history(errors: Axes, spending: Axes, history: Sequence[Step]) -> None:
         legend = spending.legend(lines, [""] * len(lines), frameon=False, fontsize="small", ncols=2)
         # Set afterwards, so that a name is never read as TeX or hidden for its underscore.
         for text, name in zip(legend.get_texts(), by_market, strict=True):
-            text.set(text=name, parse_math=False)
+            text.set(text=_short(name), parse_math=False)
+
+
+def _short(name: str) -> str:
+    return name if len(name) <= 20 else f"{name[:19]}…"
 
 
 def _drawable(errors: np.ndarray) -> np.ndarray:

@@ -91,8 +91,16 @@ def _log_capital(
     # Losses are cut at what the bet can afford; the most that is cut off is known exactly.
     cut_off = float(np.maximum(ceilings - cap, 0).mean())
     from_losses = np.log1p(rate * (centre - np.minimum(losses, cap))).sum()
-    from_noise = np.log1p(bet / max(len(noise), 1) * noise).sum()
-    return float(from_losses + from_noise) - bet * (centre + cut_off)
+    return float(from_losses) - bet * (centre + cut_off) + _log_capital_from_noise(bet, noise)
+
+
+def _log_capital_from_noise(bet: float, noise: Floats) -> float:
+    if not len(noise):
+        return 0.0
+    # Where this bet is the best, a stake on a typical pair is about this large. Centring on it
+    # leaves the pairs' variance to be paid for, and not their whole square.
+    typical = 1 / math.sqrt(len(noise) + 3)
+    return float(np.sum(np.log1p(bet / len(noise) * noise - typical) + typical))
 
 
 def _first_rejected(bets: Floats, log_capitals: Floats, risk: float) -> float:
