@@ -40,7 +40,8 @@ def label_texts(labels: Labels | None, size: int) -> list[str]:
 
 def rounded(estimates: Floats) -> Floats:
     """Without the digits below a millionth of their spread, which only lengthen a file."""
-    spread = float(np.std(estimates)) if estimates.size else 0.0
+    with np.errstate(over="ignore", invalid="ignore"):
+        spread = float(np.std(estimates))
     if not 1e-12 < spread < 1e12:
         return estimates
     return np.round(estimates, 6 - int(np.floor(np.log10(spread))))

@@ -167,7 +167,10 @@ class _Axis:
         first = _first_positions(self.keys, int(self.keys.max()) + 1)
         by_column = ([names[k] for k in at[first]] for names, at in map(sheet.labels, columns))
         self.parts: list[tuple[str, ...]] = list(zip(*by_column, strict=True))
-        self.labels = [JOINER.join(parts) for parts in self.parts]
+        self.labels = [JOINER.join(parts).strip() for parts in self.parts]
+        if len(set(self.labels)) < len(self.labels):
+            label = Counter(self.labels).most_common(1)[0][0]
+            raise ValueError(f"{sheet.path}: two different keys join to the one label {label!r}")
 
     def number(self, records: Indices, *, ordered: bool) -> tuple[Indices, list[str]]:
         """Numbers the labels of `records` as they appear or, if `ordered`, integers by size."""

@@ -1,6 +1,5 @@
 """A grid as a table: where it starts, what its columns are called, and what they hold."""
 
-import math
 import re
 from collections.abc import Sequence
 from pathlib import Path
@@ -39,7 +38,8 @@ class Sheet:
         grid = read_grid(path, options)
         self.path, self._grid, self._decimal = path, grid, options.decimal
         self._kind = np.full(len(grid.numbers), Kind.NUMBER, np.int8)
-        unusual = np.flatnonzero(np.isnan(grid.numbers))
+        unusual = np.flatnonzero(~np.isfinite(grid.numbers))
+        grid.numbers[unusual] = np.nan
         self._kind[unusual] = [numerals.kind(grid.cells[code]) for code in unusual.tolist()]
         self._labels: dict[int, tuple[list[str], Indices]] = {}
 
@@ -179,15 +179,15 @@ class Sheet:
             ]
             readings.sort(key=lambda reading: np.count_nonzero(np.isnan(reading)))
             values, other = readings[0], readings[-1]
-            if (unread := given & np.isnan(values) & ~np.isinf(self._grid.numbers[codes])).any():
+            if (unread := given & np.isnan(values)).any():
                 raise ValueError(f"{first(unread)} does not use this file's decimal mark")
             if not np.isnan(other[given]).any() and (unclear := given & (values != other)).any():
                 raise ValueError(
                     f"{first(unclear)} may have a decimal mark or a thousands separator; "
                     "pass --decimal . or --decimal ,"
                 )
-        if (infinite := given & ~(np.abs(values) < math.inf)).any():
-            raise ValueError(f"{first(infinite)} is not a finite number")
+        if (infinite := np.isinf(values)).any():
+            raise ValueError(f"{first(infinite)} is too large")
         return values
 
     def _distinct(self, codes: NDArray[np.int32]) -> tuple[list[int], Indices]:
