@@ -156,7 +156,9 @@ def power_settings(problem: Problem, rank: int, tol: float) -> list[dict[str, in
                 best = cost, steps, width - rank
             basis = values * basis
     _, steps, extra = best
-    return [{"n_iter": n, "n_oversamples": extra} for n in (steps, steps + 1, steps + 1 + steps // 2)]
+    return [
+        {"n_iter": n, "n_oversamples": extra} for n in (steps, steps + 1, steps + 1 + steps // 2)
+    ]
 
 
 def compare(table: Comparison, name: str, problem: Problem, rank: int, tol: float) -> None:
@@ -171,7 +173,9 @@ def compare(table: Comparison, name: str, problem: Problem, rank: int, tol: floa
             lambda threads: ma.randomized_svd(matrix, rank, tol, random_state=0, n_threads=threads),
         ),
         [
-            Contender("scikit-learn", partial(run_scikit_learn, matrix, rank), settings, ["sklearn"]),
+            Contender(
+                "scikit-learn", partial(run_scikit_learn, matrix, rank), settings, ["sklearn"]
+            ),
             Contender("fbpca", partial(run_fbpca, matrix, rank), settings, ["fbpca"]),
             Contender("PROPACK", partial(run_svds, "propack", matrix, rank), residuals, ["scipy"]),
             Contender("ARPACK", partial(run_svds, "arpack", matrix, rank), residuals, ["scipy"]),

@@ -5,35 +5,12 @@
 
 #include "core/buffer.hpp"
 #include "linalg/dense.hpp"
-#include "linalg/packs.hpp"
 
 namespace malocate {
 
-// Copies `from` into rows `stride` apart, padded with zeros to whole registers.
+// Copies `from` into rows `stride` apart. If they are whole registers, zeros fill the last one.
 template <class Scalar, class Stored>
-void pack(View<const Stored> from, Scalar* to, Index stride) {
-  constexpr Index kWidth = simd::kLanes<Scalar>;
-  if (const Index ragged = from.cols % kWidth; ragged != 0 && stride % kWidth == 0) {
-    for (Index row = 0; row < from.rows; ++row) {
-      simd::store(to + row * stride + from.cols - ragged, simd::Pack<Scalar>{});
-    }
-  }
-  if (from.col_stride == 1) {
-    for (Index row = 0; row < from.rows; ++row) {
-      packs::copy(&from(row, 0), from.cols, to + row * stride);
-    }
-    return;
-  }
-  constexpr Index kRun = 16;
-  for (Index first = 0; first < from.rows; first += kRun) {
-    const Index last = std::min(first + kRun, from.rows);
-    for (Index col = 0; col < from.cols; ++col) {
-      for (Index row = first; row < last; ++row) {
-        to[row * stride + col] = static_cast<Scalar>(from(row, col));
-      }
-    }
-  }
-}
+void pack(View<const Stored> from, Scalar* to, Index stride);
 
 // The room that compact() needs.
 constexpr Index compact_size(Index rows, Index cols) { return (rows + 32) * (cols + 32); }
@@ -54,6 +31,7 @@ View<const Scalar> compact(View<const Stored> a, Scalar* to) {
 template <class Scalar>
 RowMatrix<Scalar> large_matrix(Index rows, Index cols) {
   RowMatrix<Scalar> matrix(rows, cols);
+  prefer_huge_pages(matrix.data(), matrix.size());
   return matrix;
 }
 
@@ -64,21 +42,14 @@ RowMatrix<Scalar> to_rows(View<const Stored> from) {
   return copy;
 }
 
+// NaN unless every entry is finite. Eigen's own NaN-propagating maximum is several times slower.
+template <class Dense>
+auto largest_magnitude(const Dense& matrix) {
+  return matrix.cwiseAbs().maxCoeff() + (0 * matrix).sum();
+}
+
 // out = Σ terms, added in order. `out` is stored by rows, and the terms may be wider.
 template <class Scalar>
-void add_up(Context& context, std::span<const RowMatrix<Scalar>> terms, View<Scalar> out) {
-  constexpr Index kTaskEntries = 1 << 18, kWidth = simd::kLanes<Scalar>;
-  const Index grain = ceil_div(kTaskEntries, out.cols * std::ssize(terms));
-  context.for_chunks(out.rows, grain, [&](Index begin, Index end, int) {
-    for (Index row = begin; row < end; ++row) {
-      for (Index col = 0; col < out.cols; col += kWidth) {
-        const Index count = std::min(kWidth, out.cols - col);
-        simd::Pack<Scalar> sum{};
-        for (const auto& term : terms) sum += packs::load_first(&term(row, col), count);
-        packs::store_first(&out(row, col), sum, count);
-      }
-    }
-  });
-}
+void add_up(Context& context, std::span<const RowMatrix<Scalar>> terms, View<Scalar> out);
 
 }  // namespace malocate

@@ -80,6 +80,10 @@ Eigensystem<Scalar> symmetric_eigen(const Matrix<Scalar>& matrix) {
   return symmetric_eigen(serial, matrix, matrix.rows());
 }
 
+// The `count` largest eigenvalues alone, and their vectors. Quicker when they are few.
+template <class Scalar>
+Eigensystem<Scalar> leading_eigen(Context& context, const Matrix<Scalar>& matrix, Index count);
+
 // Replaces a block with no more columns than rows by Q, and returns the upper triangular R of
 // block = Q·R. A column that depends on earlier ones becomes a fresh direction, with a zero row
 // in R. The squares of the entries must neither overflow nor underflow.

@@ -10,15 +10,13 @@ namespace malocate {
 namespace {
 
 using simd::kLanes;
+using tile::kStrip;
 
 constexpr Index kBlockBytes = 384 << 10;  // of packed b
 constexpr Index kDepth = 256;             // keeps a tile's rows of a in the first-level cache
 constexpr Index kStreams = 32;            // distant runs of memory that prefetchers can follow
 constexpr Index kPackedRows = 12 * tile::kRows;
 constexpr double kTaskWork = 4e6;  // multiply-adds that repay waking a thread
-
-template <class Scalar>
-constexpr Index kStrip = tile::kPacks * kLanes<Scalar>;
 
 template <class Scalar>
 constexpr Index kBlockCols = kBlockBytes / sizeof(Scalar) / kDepth;
@@ -39,6 +37,11 @@ struct Job {
             keep,
             reach + row - col};
   }
+};
+
+// Where a is stored by columns, each step of a sum is on another page, which defeats the hardware.
+struct PrefetchLaterRows {
+  void operator()(const void* a) const { packs::prefetch(a, 192); }
 };
 
 // A last strip one register wide would run at half speed, so the last two share their columns.
@@ -104,7 +107,11 @@ void run_block(const Job<Scalar, Stored>& job) {
           if constexpr (!kRounds) {
             if (!packs_b) product.b = &job.b(inner, col), product.b_stride = job.b.row_stride;
           }
-          tile::compute_rows(product);
+          if (scattered && !packs_a) {
+            tile::compute_rows(product, PrefetchLaterRows{});
+          } else {
+            tile::compute_rows(product, tile::NoPrefetch{});
+          }
         }
       }
     }
@@ -164,7 +171,7 @@ void run(Context& context, const Job<Scalar, Stored>& job) {
 template <class Scalar>
 double cost(View<const Scalar> b, View<Scalar> out) {
   const double rows = out.rows, depth = b.rows, registers = ceil_div(out.cols, kLanes<Scalar>);
-  const double packing = depth * (b.col_stride == 1 ? 2 * registers : out.cols);
+  const double packing = depth * (b.col_stride == 1 ? 2 * registers : 5 * registers);
   const double storing = out.col_stride == 1 ? 0 : 1.5 * rows * out.cols * (1 + depth / kDepth);
   return rows * depth * std::max(registers, 1.2) / 2 + packing + storing;
 }

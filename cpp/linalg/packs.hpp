@@ -5,7 +5,9 @@
 #include <immintrin.h>
 #endif
 
+#include <cstdint>
 #include <type_traits>
+#include <utility>
 
 #include "core/simd.hpp"
 #include "core/types.hpp"
@@ -49,6 +51,11 @@ inline void store_first(Scalar* to, Pack<Scalar> pack, Index count) {
 #endif
 }
 
+template <class Lanes>
+inline Lanes magnitude(Lanes x) {
+  return x < 0 ? -x : x;
+}
+
 // Adds the lanes up by halves.
 template <class Scalar, int Bytes = simd::kBytes, class Lanes>
 inline Scalar sum(Lanes pack) {
@@ -62,17 +69,51 @@ inline Scalar sum(Lanes pack) {
   }
 }
 
+template <class Stored, class Scalar>
+inline void store_rounded(Scalar* to, Pack<Stored> pack) {
+  typedef Scalar Converted __attribute__((vector_size(kLanes<Stored> * sizeof(Scalar))));
+  const Converted converted = __builtin_convertvector(pack, Converted);
+  std::memcpy(to, &converted, sizeof converted);
+}
+
 // Copies a run, rounding it if the types differ.
 template <class Scalar, class Stored>
 inline void copy(const Stored* from, Index count, Scalar* to) {
   constexpr int kWidth = kLanes<Stored>;
-  typedef Scalar Converted __attribute__((vector_size(kWidth * sizeof(Scalar))));
+
   Index done = 0;
   for (; done + kWidth <= count; done += kWidth) {
-    const Converted converted = __builtin_convertvector(simd::load(from + done), Converted);
-    std::memcpy(to + done, &converted, sizeof converted);
+    store_rounded<Stored>(to + done, simd::load(from + done));
   }
   for (; done < count; ++done) to[done] = static_cast<Scalar>(from[done]);
+}
+
+template <int First, class Lanes, int... Lane>
+inline Lanes interleave(Lanes a, Lanes b, std::integer_sequence<int, Lane...>) {
+  return Lanes{(Lane % 2 == 0 ? a : b)[First + Lane / 2]...};
+}
+
+// Transposes a square of registers. Each perfect shuffle rotates the bits of an entry's position.
+template <class Lanes, int Width>
+[[gnu::always_inline]] inline void transpose(Lanes (&rows)[Width]) {
+  constexpr auto kEachLane = std::make_integer_sequence<int, Width>{};
+#pragma GCC unroll 4
+  for (int bit = 1; bit < Width; bit *= 2) {
+    Lanes shuffled[Width];
+#pragma GCC unroll 8
+    for (int i = 0; i < Width / 2; ++i) {
+      shuffled[2 * i] = interleave<0>(rows[i], rows[i + Width / 2], kEachLane);
+      shuffled[2 * i + 1] = interleave<Width / 2>(rows[i], rows[i + Width / 2], kEachLane);
+    }
+#pragma GCC unroll 16
+    for (int i = 0; i < Width; ++i) rows[i] = shuffled[i];
+  }
+}
+
+// Asks for memory that may lie past the end of an array, where a pointer may not.
+inline void prefetch(const void* base, Index bytes) {
+  __builtin_prefetch(reinterpret_cast<const void*>(reinterpret_cast<std::uintptr_t>(base) + bytes),
+                     0, 2);
 }
 
 // Calls use(std::integral_constant<int, count>), for a count from 1 to Most.

@@ -11,14 +11,13 @@
 namespace malocate {
 namespace {
 
+using packs::magnitude;
 using Lanes = simd::Pack<double>;
 constexpr int kWidth = simd::kLanes<double>;
 constexpr double kEpsilon = std::numeric_limits<double>::epsilon();
 
 // Convergence is quadratic and takes about five steps; the rest is room for bisection.
 constexpr int kMaxSteps = 200;
-
-Lanes magnitude(Lanes x) { return x < 0 ? -x : x; }
 
 Lanes square_root(Lanes x) {
   for (int lane = 0; lane < kWidth; ++lane) x[lane] = std::sqrt(x[lane]);

@@ -3,7 +3,7 @@
 #include <cmath>
 #include <limits>
 
-#include "linalg/dense.hpp"
+#include "linalg/blocks.hpp"
 #include "linalg/packs.hpp"
 #include "linalg/tridiagonal.hpp"
 
@@ -120,17 +120,17 @@ void reflect_back(Context& context, const Matrix<Scalar>& reflectors, RowMatrix<
   }
 }
 
-}  // namespace
-
 template <class Scalar>
-Eigensystem<Scalar> symmetric_eigen(Context& context, const Matrix<Scalar>& matrix, Index leading) {
+Eigensystem<Scalar> decompose(Context& context, const Matrix<Scalar>& matrix, Index leading,
+                              bool all_values) {
   const Index size = matrix.rows();
   if (size == 0) return {};
   // An odd number of registers to a column keeps columns out of each other's cache sets.
   const Index padded = (ceil_div(size, kLanes<Scalar>) | 1) * kLanes<Scalar>;
   Matrix<Scalar> a = Matrix<Scalar>::Zero(padded, padded);
-  a.topLeftCorner(size, size) = matrix.template selfadjointView<Eigen::Lower>();
-  const Scalar largest = a.cwiseAbs().template maxCoeff<Eigen::PropagateNaN>();
+  pack<Scalar, Scalar>(matrix, a.data(), padded);
+  for (Index j = 0; j < size; ++j) a.col(j).segment(j, size - j) = matrix.col(j).tail(size - j);
+  const Scalar largest = largest_magnitude(a);
   if (!std::isfinite(largest)) {
     constexpr Scalar kNaN = std::numeric_limits<Scalar>::quiet_NaN();
     return {Vector<Scalar>::Constant(size, kNaN), Matrix<Scalar>::Constant(size, leading, kNaN)};
@@ -139,13 +139,35 @@ Eigensystem<Scalar> symmetric_eigen(Context& context, const Matrix<Scalar>& matr
   a *= 1 / scale;
 
   const auto [reflectors, diagonal, off_diagonal] = reduce(std::move(a), size);
-  const Eigensystem<double> inner = tridiagonal_eigen(context, diagonal, off_diagonal, leading);
+  std::optional<Eigensystem<double>> inner;
+  if (!all_values && 2 * leading <= size) {
+    const double accuracy = std::max<double>(std::numeric_limits<Scalar>::epsilon() / 16,
+                                             16 * std::numeric_limits<double>::epsilon());
+    inner = tridiagonal_leading(context, diagonal, off_diagonal, leading, accuracy);
+  }
+  if (!inner) inner = tridiagonal_eigen(context, diagonal, off_diagonal, leading);
   RowMatrix<Scalar> vectors = RowMatrix<Scalar>::Zero(size, round_up(leading, kLanes<Scalar>));
-  vectors.leftCols(leading) = inner.vectors.template cast<Scalar>();
+  vectors.leftCols(leading) = inner->vectors.template cast<Scalar>();
   reflect_back(context, reflectors, vectors);
-  return {scale * inner.values.template cast<Scalar>(), vectors.leftCols(leading)};
+  return {scale * inner->values.template cast<Scalar>(), vectors.leftCols(leading)};
 }
 
+}  // namespace
+
+template <class Scalar>
+Eigensystem<Scalar> symmetric_eigen(Context& context, const Matrix<Scalar>& matrix, Index leading) {
+  return decompose(context, matrix, leading, true);
+}
+
+template <class Scalar>
+Eigensystem<Scalar> leading_eigen(Context& context, const Matrix<Scalar>& matrix, Index count) {
+  Eigensystem<Scalar> system = decompose(context, matrix, count, false);
+  system.values.conservativeResize(count);
+  return system;
+}
+
+template Eigensystem<float> leading_eigen(Context&, const Matrix<float>&, Index);
+template Eigensystem<double> leading_eigen(Context&, const Matrix<double>&, Index);
 template Eigensystem<float> symmetric_eigen(Context&, const Matrix<float>&, Index);
 template Eigensystem<double> symmetric_eigen(Context&, const Matrix<double>&, Index);
 

@@ -14,6 +14,14 @@ inline constexpr int kRows = simd::kRegisters == 32 ? 8 : 6;
 inline constexpr int kPacks = simd::kRegisters == 32 ? 3 : 2;
 
 template <class Scalar>
+inline constexpr Index kStrip = kPacks * kLanes<Scalar>;
+
+// A prefetch policy is called at each step of the sum, with the entries of a that it reads.
+struct NoPrefetch {
+  void operator()(const void*) const {}
+};
+
+template <class Scalar>
 struct Product {
   View<const Scalar> a;  // read one entry at a time, so any strides serve
   const Scalar* b;       // read by whole registers, so its rows are padded
@@ -44,8 +52,9 @@ template <class Scalar>
   }
 }
 
-template <class Scalar, int Rows, int Packs>
-[[gnu::noinline]] void compute(const Product<Scalar>& product, Index first_row) {
+template <class Scalar, int Rows, int Packs, class Prefetch>
+[[gnu::noinline]] void compute(const Product<Scalar>& product, Index first_row, Prefetch& shared) {
+  Prefetch prefetch = shared;  // a local copy stays in registers
   constexpr int kWidth = kLanes<Scalar>;
   Pack<Scalar> sums[Rows][Packs] = {};
   const Index row_stride = product.a.row_stride, depth_stride = product.a.col_stride;
@@ -53,6 +62,7 @@ template <class Scalar, int Rows, int Packs>
   const Scalar* a = &product.a(first_row, 0);
   const Scalar* b = product.b;
   for (Index left = product.a.cols; left > 0; --left, a += depth_stride, b += b_stride) {
+    prefetch(a);
     Pack<Scalar> b_row[Packs];
 #pragma GCC unroll 4
     for (int p = 0; p < Packs; ++p) b_row[p] = simd::load(b + p * kWidth);
@@ -62,6 +72,8 @@ template <class Scalar, int Rows, int Packs>
       for (int p = 0; p < Packs; ++p) sums[r][p] += a[r * row_stride] * b_row[p];
     }
   }
+
+  shared = prefetch;
 
   const View<Scalar> out = product.out.middle_rows(first_row, Rows);
   const Scalar scale = product.scale, keep = product.keep;
@@ -88,16 +100,16 @@ template <class Scalar, int Rows, int Packs>
   store_irregular(spilled, Packs * kWidth, out, keep);
 }
 
-// Every row of the product, for an `out` at most kPacks registers wide.
-template <class Scalar>
-void compute_rows(const Product<Scalar>& product) {
+// Every row of the product, for an `out` at most kStrip wide.
+template <class Scalar, class Prefetch>
+void compute_rows(const Product<Scalar>& product, Prefetch&& prefetch) {
   packs::with_constant<kPacks>(ceil_div(product.out.cols, kLanes<Scalar>), [&](auto width) {
     const Index rows = product.out.rows;
+    NoPrefetch none;
     Index row = 0;
-    for (; row + kRows <= rows; row += kRows) compute<Scalar, kRows, width>(product, row);
-    for (; row + 4 <= rows; row += 4) compute<Scalar, 4, width>(product, row);
-    for (; row + 2 <= rows; row += 2) compute<Scalar, 2, width>(product, row);
-    if (row < rows) compute<Scalar, 1, width>(product, row);
+    for (; row + kRows <= rows; row += kRows) compute<Scalar, kRows, width>(product, row, prefetch);
+    for (; row + 4 <= rows; row += 4) compute<Scalar, 4, width>(product, row, none);
+    for (; row < rows; ++row) compute<Scalar, 1, width>(product, row, none);
   });
 }
 

@@ -14,7 +14,6 @@ namespace {
 
 constexpr double kEpsilon = std::numeric_limits<double>::epsilon();
 constexpr Index kLeafSize = 12;
-constexpr Index kThreadedSize = 192;
 
 // Implicit QR iteration with Wilkinson's shift, which always converges.
 Eigensystem<double> solve_leaf(const double* diagonal, const double* off_diagonal, Index size) {

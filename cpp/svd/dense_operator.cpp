@@ -1,14 +1,43 @@
+#include <cstdint>
 #include <vector>
 
 #include "linalg/blocks.hpp"
+#include "linalg/tile.hpp"
 #include "svd/operator.hpp"
 
 namespace malocate {
 namespace {
 
-constexpr Index kPanelBytes = 256 << 10;  // stays in the second-level cache between two products
+constexpr Index kPanelBytes = 128 << 10;  // stays in the second-level cache between two products
 constexpr Index kTaskEntries = 1 << 18;
 constexpr Index kMaxTasks = 16;
+
+// Walks over the rows after a panel at the pace of that panel's two products, so that waiting for
+// memory overlaps with arithmetic. Addresses are integers because they may pass the matrix's end.
+class PrefetchNextPanel {
+ public:
+  template <class Stored>
+  PrefetchNextPanel(View<const Stored> panel, Index strips) {
+    const bool by_rows = panel.col_stride == 1;
+    stride_ = (by_rows ? panel.row_stride : panel.col_stride) * sizeof(Stored);
+    step_ = ceil_div(tile::kRows * sizeof(Stored), 2 * strips);
+    at_ = reinterpret_cast<std::uintptr_t>(panel.data) +
+          panel.rows * panel.row_stride * sizeof(Stored);
+    length_ = (by_rows ? panel.cols : panel.rows) * sizeof(Stored);
+    end_ = at_ + length_;
+  }
+
+  void operator()(const void*) {
+    __builtin_prefetch(reinterpret_cast<const void*>(at_), 0, 2);
+    if ((at_ += step_) > end_) [[unlikely]] {
+      end_ += stride_;
+      at_ = end_ - length_;
+    }
+  }
+
+ private:
+  std::uintptr_t at_, end_, step_, length_, stride_;
+};
 
 // AᵀA·x = Σ Pᵀ(P·x) over panels P of rows, so that both products share one pass over memory.
 template <class Scalar, class Stored>
@@ -18,34 +47,71 @@ class DenseNormal final : public Normal<Scalar> {
       : tall_(matrix.rows < matrix.cols ? matrix.transposed() : matrix) {}
 
   Index size() const override { return tall_.cols; }
-  double cost() const override { return 3.0 * tall_.rows * tall_.cols; }
+  double cost() const override { return 2.6 * tall_.rows * tall_.cols; }
+  bool is_memory_bound() const override { return tall_.rows * size() * sizeof(Stored) > 16 << 20; }
   double forming_cost() const override { return 0.65 * tall_.rows * tall_.cols * tall_.cols; }
   Matrix<Scalar> form(Context& context) override { return gram<Scalar, Stored>(context, tall_); }
 
   void apply_normal(Context& context, View<const Scalar> x, View<Scalar> out) override {
-    const Index height = std::clamp<Index>(kPanelBytes / sizeof(Scalar) / size() / 16, 2, 16) * 16;
-    const Index panels = ceil_div(tall_.rows, height);
+    std::vector<RowMatrix<Scalar>> strips;
+    for (Index col = 0; col < x.cols; col += tile::kStrip<Scalar>) {
+      const Index width = std::min(tile::kStrip<Scalar>, x.cols - col);
+      auto& strip = strips.emplace_back(size(), round_up(width, simd::kLanes<Scalar>));
+      pack(x.middle_cols(col, width), strip.data(), strip.cols());
+    }
     const Index most = std::min({tall_.rows * size() / kTaskEntries, tall_.rows / 512, kMaxTasks});
     const Index tasks = std::max<Index>(most & ~1, 1);
     sums_.resize(tasks);
     context.for_each(tasks, [&](Index task, int) {
-      Context serial;
-      sums_[task].resize(size(), x.cols);
-      Vector<Scalar> copy(compact_size(height, size()));
-      RowMatrix<Scalar> image(height, x.cols);
-      const Index first = panels * task / tasks, last = panels * (task + 1) / tasks;
-      for (Index index = first; index < last; ++index) {
-        const Index row = index * height, rows = std::min(height, tall_.rows - row);
-        const View<const Scalar> panel = compact(tall_.middle_rows(row, rows), copy.data());
-        multiply<Scalar>(serial, panel, x, image.topRows(rows));
-        multiply<Scalar>(serial, panel.transposed(), image.topRows(rows), sums_[task], 1,
-                         index > first);
-      }
+      const Index first = tall_.rows * task / tasks, last = tall_.rows * (task + 1) / tasks;
+      sums_[task].resize(size(), round_up(x.cols, simd::kLanes<Scalar>));
+      sum_over_panels(tall_.middle_rows(first, last - first), strips, sums_[task]);
     });
     add_up<Scalar>(context, sums_, out);
   }
 
+  // Rows spread over the matrix span about what as many leading vectors would.
+  double tail_share(Context& context, Index count) const override {
+    const Index stride = tall_.rows / count * tall_.row_stride;
+    RowMatrix<double> sample =
+        to_rows<double, Stored>({tall_.data, count, size(), stride, tall_.col_stride});
+    const double total = sample.squaredNorm() / count;
+    if (!(total > 1e-200 && total < 1e200)) return 1;
+    const Matrix<double> triangle = orthonormalize<double>(context, sample.transpose());
+    return triangle.diagonal().tail(ceil_div(count, 16)).cwiseAbs2().maxCoeff() / total;
+  }
+
  private:
+  static void sum_over_panels(View<const Stored> rows, std::span<const RowMatrix<Scalar>> strips,
+                              View<Scalar> sum) {
+    // A panel stored by columns is read in runs of its height, which must not be too short.
+    const Index least = rows.col_stride == 1 ? 2 : 16,
+                fits = kPanelBytes / sizeof(Scalar) / rows.cols;
+    const Index height = std::clamp<Index>(fits / tile::kRows, least, 32) * tile::kRows;
+    Vector<Scalar> copy(compact_size(height, rows.cols));
+    RowMatrix<Scalar> image(height, tile::kStrip<Scalar>);
+    for (Index row = 0; row < rows.rows; row += height) {
+      const View<const Stored> stored = rows.middle_rows(row, std::min(height, rows.rows - row));
+      const View<const Scalar> panel = [&] {
+        if constexpr (std::is_same_v<Scalar, Stored>) {
+          if (stored.col_stride == 1) return stored;
+        }
+        return compact(stored, copy.data());
+      }();
+      PrefetchNextPanel prefetch(stored, std::ssize(strips));
+      Index col = 0;
+      for (const RowMatrix<Scalar>& strip : strips) {
+        const Index width = strip.cols();
+        const View<Scalar> middle(image.data(), panel.rows, width, width, 1);
+        tile::compute_rows<Scalar>({panel, strip.data(), width, middle, 1, 0}, prefetch);
+        tile::compute_rows<Scalar>({panel.transposed(), middle.data, width,
+                                    sum.middle_cols(col, width), 1, Scalar(row > 0)},
+                                   prefetch);
+        col += width;
+      }
+    }
+  }
+
   View<const Stored> tall_;
   std::vector<RowMatrix<Scalar>> sums_;
 };
@@ -57,7 +123,11 @@ class DenseOperator final : public Operator<Scalar> {
       : Operator<Scalar>(matrix.rows, matrix.cols), matrix_(matrix), normal_(matrix) {}
 
   double cost() const override { return normal_.cost(); }
+  bool is_memory_bound() const override { return normal_.is_memory_bound(); }
   double forming_cost() const override { return normal_.forming_cost(); }
+  double tail_share(Context& context, Index count) const override {
+    return normal_.tail_share(context, count);
+  }
   Matrix<Scalar> form(Context& context) override { return normal_.form(context); }
 
   void apply_normal(Context& context, View<const Scalar> x, View<Scalar> out) override {

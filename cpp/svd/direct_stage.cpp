@@ -10,8 +10,7 @@ Stage<Scalar> direct_stage(Context& context, Normal<Scalar>& normal,
   Matrix<Scalar> projected;
   if (free == size) {
     projected = normal.form(context);
-    const Scalar largest = projected.cwiseAbs().template maxCoeff<Eigen::PropagateNaN>();
-    if (!is_in_range<Scalar>(largest)) return {{Outcome::kOutOfRange, 0}, {}, {}};
+    if (!is_in_range<Scalar>(projected.trace())) return {{Outcome::kOutOfRange, 0}, {}, {}};
   } else {
     complement = random_block<Scalar>(input.random, size, free);
     orthonormalize<Scalar>(context, input.found, complement);
@@ -22,8 +21,9 @@ Stage<Scalar> direct_stage(Context& context, Normal<Scalar>& normal,
   context.checkpoint();
 
   const Index leading = std::min(free, values_to_judge(input.goal));
-  const Eigensystem<Scalar> system = symmetric_eigen(context, projected, leading);
-  RitzValues ritz{system.values.template cast<double>(), Vector<double>::Zero(leading), {}, free};
+  const Eigensystem<Scalar> system = leading_eigen(context, projected, leading);
+  RitzValues ritz{
+      system.values.template cast<double>(), Vector<double>::Zero(leading), {}, free, free};
   const double top = std::max(ritz.values[0], 0.0);
   const double noise =
       2 * kEpsilon<Scalar> * std::sqrt(std::max(input.goal.largest, top)) * std::sqrt(top);

@@ -29,18 +29,20 @@ class Lanczos {
 
   Stage<Scalar> run() {
     const Index count = input_.goal.count;
+    if (!begin()) return {{Outcome::kOutOfRange, 0}, {}, {}};
     double done = 0;
     for (Index step = 1;; ++step) {
       context_.checkpoint(done);
-      if (!extend()) return {{Outcome::kOutOfRange, 0}, {}, {}};
+      extend();
       const bool full = size_ + block_ > capacity_;
       const bool last = step >= input_.max_steps && size_ >= count;
-      if (!full && !last && (step == 1 || !is_worth_checking())) continue;
+      if (!full && !last && !is_worth_checking(step)) continue;
 
       const Index wanted = std::min(size_, values_to_judge(input_.goal));
       const Index kept = full ? std::min(count + (size_ - count) * 2 / 5, size_ - block_) : 0;
-      const Eigensystem<double> system = symmetric_eigen<double>(
-          context_, projected_.topLeftCorner(size_, size_), std::max(wanted, kept));
+      const Eigensystem<double> system =
+          leading_eigen<double>(context_, projected_.topLeftCorner(size_, size_),
+                                std::max({wanted, kept, std::min(size_, count + block_ / 2)}));
       RitzValues ritz = measure(system, wanted);
       const Verdict verdict = judge(input_.goal, ritz);
       if (verdict.outcome != Outcome::kUnfinished || last) {
@@ -49,7 +51,7 @@ class Lanczos {
         return {verdict, std::move(ritz), ritz_vectors(system, columns)};
       }
       done = std::max(done, static_cast<double>(verdict.accepted) / count);
-      unchecked_work_ = 0;
+      plan_next_check(verdict.accepted, step);
       if (full) restart(system, kept);
     }
   }
@@ -68,13 +70,20 @@ class Lanczos {
     return storage_.middleRows(found_ + first, end - first).transpose();
   }
 
-  bool extend() {
+  // The random block itself is left out of the basis. It would add little, and every Ritz vector
+  // would inherit the rounding of its product, which is as large as that of the largest value.
+  bool begin() {
     normal_.apply_normal(context_, next_, image_);
-    if (size_ == 0) {
-      const Scalar largest = image_.cwiseAbs().template maxCoeff<Eigen::PropagateNaN>();
-      if (found_ == 0 && !is_in_range<Scalar>(largest)) return false;
-      unit_ = std::max(largest, std::numeric_limits<Scalar>::min());
-    }
+    const Scalar largest = largest_magnitude(image_);
+    if (found_ == 0 && !is_in_range<Scalar>(largest)) return false;
+    unit_ = std::max(largest, std::numeric_limits<Scalar>::min());
+    next_ = image_ * (1 / unit_);
+    orthonormalize<Scalar>(context_, input_.found, next_);
+    return true;
+  }
+
+  void extend() {
+    normal_.apply_normal(context_, next_, image_);
     image_ *= 1 / unit_;
     pack<Scalar, Scalar>(next_.transpose(), &storage_(found_ + size_, 0), normal_.size());
     const Index first = size_;
@@ -103,20 +112,30 @@ class Lanczos {
                                         sizeof(Scalar) / sizeof(double);
     work_ += work;
     unchecked_work_ += work;
-    return true;
   }
 
   // Checks are spaced so that their cost balances that of the steps taken past convergence.
-  bool is_worth_checking() const {
+  bool is_worth_checking(Index step) const {
     const Goal& goal = input_.goal;
-    if (size_ < goal.count + block_ / 2) {
+    if (goal.match && size_ < values_to_judge(goal)) return false;
+    if (size_ < goal.count + block_ / 4) {
       // Too early to finish, but not to find that the spectrum has dropped into the rounding.
       const double top = image_norms_.head(size_).maxCoeff();
-      const double noise = std::max(kEpsilon<Scalar> * top, input_.forming_noise / unit_);
+      const double noise =
+          std::max(std::pow(kEpsilon<Scalar>, 2) * 1e3 * top, input_.forming_noise / unit_) +
+          kEpsilon<double> * top;
       if (image_norms_[size_ - 1] * std::max(goal.tol, 1e-4) > noise) return false;
     }
-    const double check = (500.0 + 1.7 * size_) * size_ * size_;
-    return unchecked_work_ * unchecked_work_ >= check * work_;
+    const double check = (400.0 + 1.2 * size_) * size_ * size_;
+    return unchecked_work_ * unchecked_work_ >= check * work_ ||
+           (step >= forecast_ && 4 * unchecked_work_ >= check);
+  }
+
+  // After the first few steps, values converge at a steady rate.
+  void plan_next_check(Index accepted, Index step) {
+    const double steps_per_value = std::max(step - 2.0, 1.0) / std::max(accepted, Index{1});
+    forecast_ = step + steps_per_value * (input_.goal.count - accepted);
+    unchecked_work_ = 0;
   }
 
   // Each product was rounded in proportion to its size, and reaches a Ritz vector by its weight.
@@ -129,11 +148,12 @@ class Lanczos {
     RitzValues ritz{unit_ * system.values,
                     unit_ * product<double>(context_, coupling_, last_block).colwise().norm(),
                     {},
-                    block_};
-    // Rounding A itself perturbs an eigenvalue s² by about ε·s·s₁.
+                    block_,
+                    normal_.size() - found_};
+    // Rounding A itself perturbs an eigenvalue s² by a part of ε·s·s₁.
     const double largest = std::max({input_.goal.largest, ritz.values[0], 0.0});
     ritz.noise =
-        kEpsilon<Scalar> * std::sqrt(largest) * ritz.values.head(count).cwiseMax(0).cwiseSqrt();
+        kEpsilon<Scalar> / 4 * std::sqrt(largest) * ritz.values.head(count).cwiseMax(0).cwiseSqrt();
     for (Index i = 0; i < count; ++i) {
       ritz.noise[i] += input_.forming_noise + 2 * kEpsilon<double> * std::abs(ritz.values[0]) +
                        4 * kEpsilon<Scalar> * unit_ * inherited_norm(system, i);
@@ -167,7 +187,7 @@ class Lanczos {
   Vector<double> image_norms_;
   Index size_ = 0, coupled_from_ = 0;
   Scalar unit_ = 1;
-  double work_ = 0, unchecked_work_ = 0;
+  double work_ = 0, unchecked_work_ = 0, forecast_ = 0;
 };
 
 }  // namespace

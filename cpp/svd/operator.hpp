@@ -20,11 +20,17 @@ class Normal {
   // The time that one column of apply_normal takes, in multiply-adds of a large dense product.
   virtual double cost() const = 0;
 
+  // Whether a wider block lowers that time, by sharing the wait for memory.
+  virtual bool is_memory_bound() const { return false; }
+
   // out = AᵀA·x.
   virtual void apply_normal(Context& context, View<const Scalar> x, View<Scalar> out) = 0;
 
   // The time that form() takes, in the same unit.
   virtual double forming_cost() const { return cost() * size(); }
+
+  // A quick guess at the share of the trace beyond the leading `count` eigenvalues.
+  virtual double tail_share(Context&, Index /* count */) const { return 1; }
 
   // AᵀA itself.
   virtual Matrix<Scalar> form(Context& context) {

@@ -14,7 +14,7 @@ namespace {
 // The `rounding` of the tolerance, in units of the output's ε.
 constexpr double kRounding = 32;
 // Single precision is tried down to this tolerance, on products that cost enough to matter.
-constexpr double kRoughTolerance = 1e-9, kRoughCost = 4e5;
+constexpr double kRoughTolerance = 1e-9, kRoughCost = 4e4;
 
 template <class Scalar>
 class FormedNormal final : public Normal<Scalar> {
@@ -23,6 +23,7 @@ class FormedNormal final : public Normal<Scalar> {
 
   Index size() const override { return matrix_.rows(); }
   double cost() const override { return 1.2 * matrix_.size(); }
+  double forming_cost() const override { return 0; }
   Matrix<Scalar> form(Context&) override { return matrix_; }
 
   void apply_normal(Context& context, View<const Scalar> x, View<Scalar> out) override {
@@ -54,11 +55,11 @@ class Solver {
 
   Svd<Scalar> solve(bool rough_first) {
     if (rough_first) {
-      const auto rough = matrix_.rounded(context_);
-      if (!search_formed(*rough)) search(*rough, 0);
+      search_roughly(*matrix_.rounded(context_));
     }
     const Index rough_count = expected_.size();
-    if (missing() > 0) search_formed(matrix_);
+    if (missing() > 0 && forming_pays(matrix_) && (is_direct(matrix_) || can_be_formed(matrix_)))
+      search_formed(matrix_);
     while (missing() > 0 && outcome_ != Outcome::kOutOfRange) search(matrix_, 0);
     if (outcome_ == Outcome::kOutOfRange) return zero();
 
@@ -86,29 +87,62 @@ class Solver {
     return images;
   }
 
-  // One cache line of each row, or room for the starting vectors and some random ones.
+  // One or two cache lines of each row, or room for the starting vectors and some random ones.
   template <class Work>
-  Index block_width() const {
+  Index block_width(const Normal<Work>& normal) const {
     constexpr Index kLine = 64 / sizeof(Work);
-    return round_up(std::max(start_.cols() + 4, least_block_), kLine);
+    const Index lines = normal.is_memory_bound() && missing() > kLine ? 2 : 1;
+    return round_up(std::max({start_.cols() + 4, least_block_, lines * kLine}), kLine);
   }
 
   // The length of the Krylov basis that a typical spectrum needs.
   template <class Work>
-  Index typical_basis() const {
-    return start_.cols() > 0
-               ? std::max(3 * block_width<Work>(), missing() + 3 * block_width<Work>())
-               : 2 * missing() + 4 * block_width<Work>();
+  Index typical_basis(const Normal<Work>& normal) const {
+    return (start_.cols() > 0 ? 1 : 2) * missing() + 4 * block_width(normal);
   }
 
-  // Searches with the normal matrix formed, and returns true, if that is expected to pay.
   template <class Work>
-  bool search_formed(Normal<Work>& normal) {
+  bool forming_pays(const Normal<Work>& normal) const {
     const double saving = normal.cost() - 1.2 * normal.size() * normal.size();
-    if (typical_basis<Work>() * saving < normal.forming_cost()) return false;
+    return typical_basis(normal) * saving >= normal.forming_cost();
+  }
+
+  // Whether a full eigendecomposition beats a Krylov space, whose steps have their overheads.
+  template <class Work>
+  bool is_direct(const Normal<Work>& normal) const {
+    const Index free = normal.size() - found_.cols();
+    return free <=
+           typical_basis(normal) * 5 / 4 + 100 * (forming_pays(normal) || is_formed(normal));
+  }
+
+  template <class Work>
+  static bool is_formed(const Normal<Work>& normal) {
+    return normal.forming_cost() == 0;
+  }
+
+  // Whether the last value is likely to stand clear of the rounding in a formed normal matrix.
+  // A tail is worth some multiple of `count` values, and noise counts to second order.
+  template <class Work>
+  bool can_be_formed(const Normal<Work>& normal) {
+    if (!tail_share_) tail_share_ = normal.tail_share(context_, settings_.count);
+    return *tail_share_ * std::sqrt(settings_.tol + kEpsilon<Scalar>) >
+           4 * (settings_.count + 10) * kEpsilon<Work>;
+  }
+
+  void search_roughly(Normal<float>& rough) {
+    if (!forming_pays(rough)) return search(rough, 0);
+    // With so many vectors, repairing their rounding would cost more than it saved.
+    if (is_direct(rough) && 4 * missing() > rough.size()) return;
+    if (can_be_formed(rough)) return search_formed(rough);
+    // Single precision takes half the time, and a spectrum this steep needs a short basis.
+    const double unformed_cost = (missing() + 4 * block_width(rough)) * rough.cost() / 2;
+    if (unformed_cost < matrix_.forming_cost() && !is_direct(rough)) search(rough, 0);
+  }
+
+  template <class Work>
+  void search_formed(Normal<Work>& normal) {
     FormedNormal<Work> formed(normal.form(context_));
     search(formed, formed.noise());
-    return true;
   }
 
   // Runs stages until these products can give no more.
@@ -135,11 +169,9 @@ class Solver {
     const RowMatrix<Work> found = to_rows<Work, Scalar>(found_);
     const RowMatrix<Work> start = to_rows<Work, Scalar>(start_);
     const StageInput<Work> input{
-        goal(), found, start, block_width<Work>(), settings_.max_steps, forming_noise, random_};
-    const Index free = normal.size() - found.cols();
-    const bool cheap_to_form = normal.cost() < 2.0 * normal.size() * normal.size();
-    const bool direct = free <= typical_basis<Work>() * (cheap_to_form ? 1.75 : 1.25);
-    return direct ? direct_stage(context_, normal, input) : lanczos_stage(context_, normal, input);
+        goal(), found, start, block_width(normal), settings_.max_steps, forming_noise, random_};
+    return is_direct(normal) ? direct_stage(context_, normal, input)
+                             : lanczos_stage(context_, normal, input);
   }
 
   void expect(const RitzValues& ritz, Index count) {
@@ -205,6 +237,7 @@ class Solver {
   Outcome outcome_ = Outcome::kUnfinished;
   Index least_block_ = 0;
   double largest_ = 0;
+  std::optional<double> tail_share_;
   bool converged_ = true;
 };
 
@@ -213,8 +246,8 @@ class Solver {
 template <class Scalar>
 Svd<Scalar> randomized_svd(Context& context, Operator<Scalar>& matrix,
                            const SvdSettings& settings) {
-  const bool rough_first = std::is_same_v<Scalar, double> && !settings.match &&
-                           settings.tol >= kRoughTolerance && matrix.cost() >= kRoughCost;
+  const bool rough_first = std::is_same_v<Scalar, double> && settings.tol >= kRoughTolerance &&
+                           matrix.cost() >= kRoughCost;
   return Solver<Scalar>(context, matrix, settings).solve(rough_first);
 }
 

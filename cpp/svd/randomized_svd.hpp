@@ -18,7 +18,7 @@ struct SvdSettings {
   std::uint64_t seed = 0;
   // Guesses at right singular vectors, in any number of columns. A few random ones join them.
   View<const double> start = {};
-  // Tightens the tolerance of each value to beat what this method would achieve.
+  // Tightens the tolerance to beat what this method would achieve.
   std::optional<PowerMethod> match = {};
   // Makes the entry of largest magnitude positive in each left vector.
   bool fix_signs = false;

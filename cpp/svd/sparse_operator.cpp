@@ -8,6 +8,7 @@
 #include <vector>
 
 #include "linalg/blocks.hpp"
+#include "linalg/packs.hpp"
 #include "svd/operator.hpp"
 
 namespace malocate {

@@ -6,7 +6,7 @@
 namespace malocate {
 namespace {
 
-constexpr Index kGuards = 8;
+constexpr Index kGuards = 7;
 
 // A perturbation moves an eigenvalue by at most its size, and to second order across a gap.
 double shift(double size, double gap) { return size < gap ? size * size / gap : size; }
@@ -14,11 +14,13 @@ double shift(double size, double gap) { return size < gap ? size * size / gap : 
 class Judge {
  public:
   Judge(const Goal& goal, const RitzValues& ritz)
-      : goal_(goal), ritz_(ritz), known_(ritz.residuals.size()) {}
+      : goal_(goal), ritz_(ritz), known_(ritz.residuals.size()) {
+    if (goal.match) goal_.tol = std::min(goal.tol, tolerance_to_match(*goal.match));
+  }
 
   Verdict verdict() const {
     const Index count = std::min(goal_.count, known_);
-    const Index guards = std::min(kGuards, known_ - count);
+    const Index guards = std::clamp<Index>(known_ - count - 1, 0, kGuards);
     Index accepted = 0;
     while (accepted < count && is_clear(accepted, guards) && has_converged(accepted)) ++accepted;
 
@@ -44,15 +46,16 @@ class Judge {
     return i < ritz_.values.size() ? std::max(ritz_.values[i], 0.0) : 0;
   }
 
+  // The power method's worst relative error is about ratio^(2·steps + 1), and less on a lucky draw.
+  double tolerance_to_match(const PowerMethod& method) const {
+    const double last = value(goal_.count - 1), luck = method.oversamples < 5 ? 1e-4 : 0.03;
+    const double ratio = last > 0 ? value(goal_.count + method.oversamples) / last : 0;
+    return luck * std::pow(ratio, 2.0 * method.steps + 1);
+  }
+
+  // Half is for the iteration, and half for rounding.
   double allowed(Index i) const {
-    Goal goal = goal_;
-    if (goal.match && value(i) > 0) {
-      // The method's relative error is about ratio^(2·steps + 1), less on a lucky draw.
-      constexpr double kLuck = 1e-3;
-      const double ratio = value(goal.count + goal.match->oversamples) / value(i);
-      goal.tol = std::min(goal.tol, kLuck * std::pow(ratio, 2.0 * goal.match->steps + 1));
-    }
-    return allowed_error(goal, value(i), std::max(goal.largest, value(0))) / 2;
+    return allowed_error(goal_, value(i), std::max(goal_.largest, value(0))) / 2;
   }
 
   // Rounding matters only where it mixes vector i with one that is not kept.
@@ -64,8 +67,17 @@ class Judge {
   // A block iteration has already taken the next `block` directions out of a residual, so the gap
   // that counts reaches that far. Half of it leaves room for those that converge late.
   double error(Index i) const {
-    const Index beyond = std::min(i + ritz_.block / 2, ritz_.values.size() - 1);
-    return shift(ritz_.residuals[i], value(i) - value(beyond));
+    const double residual = ritz_.residuals[i];
+    // Neighbours above that cannot be told from this value have used up part of the block.
+    Index first = i;
+    while (first > 0 && i - first < ritz_.block && value(first - 1) - value(i) <= 3 * residual)
+      --first;
+    const Index beyond = std::clamp(first + ritz_.block * 3 / 4, i + 1, i + ritz_.block / 2);
+    const double gap = value(i) - value(std::min(beyond, ritz_.values.size() - 1));
+    // Without a gap, an eigenvalue may hide above this one, diluted by 1/√n in the residual.
+    const double hidden = std::sqrt(ritz_.dimension) * std::max(residual - ritz_.noise[i], 0.0);
+    return residual * residual < gap * (residual + hidden) ? residual * residual / gap
+                                                           : residual + hidden;
   }
 
   bool has_converged(Index i) const { return error(i) <= allowed(i); }
@@ -93,14 +105,16 @@ class Judge {
     return {Outcome::kCrowded, end};
   }
 
-  const Goal& goal_;
+  Goal goal_;
   const RitzValues& ritz_;
   const Index known_;
 };
 
 }  // namespace
 
-Index values_to_judge(const Goal& goal) { return goal.count + kGuards; }
+Index values_to_judge(const Goal& goal) {
+  return goal.count + std::max(kGuards, goal.match ? goal.match->oversamples : 0) + 1;
+}
 
 double allowed_error(const Goal& goal, double value, double largest) {
   const double root = std::sqrt(value);

@@ -21,7 +21,8 @@ struct RitzValues {
   Vector<double> values;  // descending
   // For the leading ones: ‖AᵀA·v − θ·v‖ had the products been exact, and what their rounding adds.
   Vector<double> residuals, noise;
-  Index block;  // the most copies of a repeated value that the iteration can have seen
+  Index block;      // the most copies of a repeated value that the iteration can have seen
+  Index dimension;  // of the space that it searches
 };
 
 enum class Outcome {
@@ -42,7 +43,7 @@ struct Verdict {
 // How many Ritz values judge() needs residuals for.
 Index values_to_judge(const Goal& goal);
 
-// The error that an eigenvalue may have, unless a power method must be matched.
+// The error that goal.tol allows an eigenvalue.
 double allowed_error(const Goal& goal, double value, double largest);
 
 Verdict judge(const Goal& goal, const RitzValues& ritz);

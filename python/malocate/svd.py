@@ -128,6 +128,7 @@ def _working_type(values: NDArray[Any]) -> type[np.floating[Any]]:
 
 
 def _dense_solver(matrix: NDArray[Any]) -> tuple[_Reals, Callable[..., Any]]:
+    _checks.dense_size("M", (matrix.shape[0], matrix.shape[1]))
     values = np.require(matrix, _working_type(matrix), "A")
     if values.itemsize not in values.strides:
         values = values.copy(order="K")
