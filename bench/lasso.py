@@ -24,6 +24,7 @@ from measure import SelfTimed
 from peers import fancyimpute, run_r
 
 #: Peers run in segments, each this share of the steps so far, and are scored between them.
+#: One that arrives is timed again without the breaks.
 SEGMENT = 0.1
 
 
@@ -84,6 +85,11 @@ class Problem:
                     scored <- advance(fit, 1, TRUE)
                     loss <- sqrt(mean((y - impute(scored, i, j))^2))
                     objective <- loss + penalty * sum(scored$d)
+                }}
+                if (objective <= goal) {{
+                    start <- Sys.time()
+                    advance(NULL, done, TRUE)
+                    seconds <- min(seconds, as.double(Sys.time() - start, units = "secs"))
                 }}""",
             outputs=["objective", "seconds"],
             i=self.data.rows + 1,
@@ -99,19 +105,24 @@ class Problem:
         return SelfTimed(run.result[0].item(), run.result[1].item(), run.peak_bytes)
 
     def with_fancyimpute(self, max_rank: int | None) -> SelfTimed:
-        filled, missing = np.zeros(self.data.shape), np.ones(self.data.shape, bool)
-        filled[self.data.rows, self.data.cols] = self.data.values
+        zeros, missing = np.zeros(self.data.shape), np.ones(self.data.shape, bool)
+        zeros[self.data.rows, self.data.cols] = self.data.values
         missing[self.data.rows, self.data.cols] = False
-        done, seconds, objective = 0, 0.0, math.inf
-        while objective > self.goal and seconds < self.time_limit:
-            steps = max(8, math.ceil(SEGMENT * done))
+
+        def advance(filled: np.ndarray, steps: int) -> float:
             solver = fancyimpute().SoftImpute(self.shrinkage, 0, steps, max_rank, verbose=False)
             start = time.perf_counter()
-            filled = solver.solve(filled, missing)
-            done, seconds = done + steps, seconds + time.perf_counter() - start
+            solver.solve(filled, missing)  # in place
+            return time.perf_counter() - start
+
+        filled, done, seconds = zeros.copy(), 0, 0.0
+        while seconds < self.time_limit:
+            steps = max(4, math.ceil(SEGMENT * done))
+            done, seconds = done + steps, seconds + advance(filled, steps)
             U, s, Vt = np.linalg.svd(filled, full_matrices=False)
             s = (s - self.shrinkage).clip(0)
-            objective = self.objective((U * s) @ Vt, s.sum())
+            if (objective := self.objective((U * s) @ Vt, s.sum())) <= self.goal:
+                return SelfTimed(objective, min(seconds, advance(zeros, done)))
         return SelfTimed(objective, seconds)
 
     def with_scs(self) -> float:
