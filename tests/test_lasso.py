@@ -124,6 +124,26 @@ def test_the_box_binds_on_unobserved_cells_too():
     assert boxed.objective == pytest.approx(cvxpy_minimum(data, 0.002, limit), rel=1e-5)
 
 
+@pytest.mark.parametrize("seed", range(6))
+def test_gap_is_true_on_lopsided_problems(seed):
+    """Rows of very different sizes and counts, under a box, at tolerances that stop early."""
+    rng = np.random.default_rng(seed)
+    left, right = (rng.normal(size=(side, 3)) * rng.lognormal(size=(side, 1)) for side in (150, 90))
+    rows, cols = ((side * rng.random(3000) ** 3).astype(int) for side in (150, 90))
+    values = (left[rows] * right[cols]).sum(axis=1) + 0.1 * rng.normal(size=3000)
+    data, limit = ma.Observations(rows, cols, values, (150, 90)), 0.7 * np.abs(values).max()
+    tight = ma.sqrt_lasso(data, max_abs=limit)
+    for tol in (0.5, 0.3, 0.03):
+        fit = ma.sqrt_lasso(data, max_abs=limit, tol=tol)
+        assert fit.objective * (1 - fit.gap) <= tight.objective
+        assert np.abs(product(fit)).max() <= limit
+
+
+def test_a_very_sparse_problem_takes_few_steps():
+    data = draw((6000, 1500), 100_000, rank=4, repeats=False)
+    assert ma.sqrt_lasso(data, 1.5 * default_penalty(data.shape, len(data)), max_iter=300).converged
+
+
 def test_small_penalty_interpolates_and_large_penalty_gives_zero():
     data = draw((30, 20), 250, repeats=False)
     assert np.abs(residuals(data, product(ma.sqrt_lasso(data, 1e-4, tol=1e-6)))).max() < 1e-4

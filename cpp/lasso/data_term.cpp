@@ -49,7 +49,11 @@ double DataTerm::value(double shrink) const {
   const double rest = 1 - shrink;
   const double squares = shrink * (shrink * residual_squares_ + 2 * rest * mean_dot_residuals_) +
                          rest * rest * mean_squares_;
-  const double total = std::max(squares, 0.0) + scatter_;
+  return loss_of(std::max(squares, 0.0));
+}
+
+double DataTerm::loss_of(double residual_squares) const {
+  const double total = residual_squares + scatter_;
   return loss_ == Loss::kNorm ? std::sqrt(total) : total / 2;
 }
 
@@ -74,13 +78,16 @@ double DataTerm::smooth(Context& context, double smoothing, Vector<Scalar>& pull
 
 template <class Scalar>
 double DataTerm::update_multiplier(Context& context, const Vector<Scalar>& pull) {
-  const auto sums = sum_chunks<2>(context, pattern_.size(), kGrain, [&](Index begin, Index length) {
+  const auto sums = sum_chunks<3>(context, pattern_.size(), kGrain, [&](Index begin, Index length) {
     const auto weighted = as_doubles(pull, begin, length);
-    auto z = multipliers_.segment(begin, length).array();
-    z = weighted / as_doubles(counts_, begin, length);
-    return Eigen::Array2d((weighted * z).sum(),
-                          (weighted * as_doubles(means_, begin, length)).sum());
+    const auto counts = as_doubles(counts_, begin, length);
+    auto u = multipliers_.segment(begin, length).array();
+    const double residual_squares = (counts * (weighted / counts - smoothing_ * u).square()).sum();
+    u = weighted / counts;
+    return Eigen::Array3d((weighted * u).sum(),
+                          (weighted * as_doubles(means_, begin, length)).sum(), residual_squares);
   });
+  update_squares_ = sums[2];
   const double scatter_z = std::sqrt(scatter_) + smoothing_ * scatter_multiplier_;
   const double divisor = scale(sums[0] + scatter_z * scatter_z);
   context.for_chunks(pattern_.size(), kGrain, [&](Index begin, Index end, int) {

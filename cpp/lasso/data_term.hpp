@@ -24,8 +24,9 @@ class DataTerm {
   // Takes the residuals at new factors.
   void evaluate(Context& context, const RowMatrix<double>& stacked);
 
-  // The loss at shrink·M.
+  // The loss at shrink·M, or where the multiplier was last updated.
   double value(double shrink = 1) const;
+  double value_at_update() const { return loss_of(update_squares_); }
   double mean_count() const { return total_count_ / pattern_.size(); }
   // The norm of the observed means.
   double magnitude() const { return std::sqrt(mean_squares_); }
@@ -45,6 +46,8 @@ class DataTerm {
   double alignment() const { return multiplier_dot_means_ - multiplier_dot_residuals_; }
 
  private:
+  double loss_of(double residual_squares) const;
+
   Loss loss_;
   Pattern pattern_;
   std::vector<double> means_;
@@ -54,7 +57,7 @@ class DataTerm {
   Vector<double> fitted_;
   double mean_squares_ = 0, residual_squares_ = 0, mean_dot_residuals_ = 0;
 
-  double smoothing_ = 0;
+  double smoothing_ = 0, update_squares_ = 0;
   Vector<double> multipliers_;
   double scatter_multiplier_ = 0;
   double multiplier_squares_ = 0, multiplier_dot_means_ = 0, multiplier_dot_residuals_ = 0;

@@ -40,8 +40,8 @@ Descent<Scalar>::Descent(Context& context, DataTerm& data, BoxTerm& box, double 
     : data_(data),
       box_(box),
       penalty_(penalty),
-      pull_{data.pattern(), box.pattern(), {}, {}},
-      weights_{data.pattern(), box.pattern(), Vector<Scalar>(data.pattern().size()), {}} {
+      pull_{data.pattern(), boxed_, {}, {}},
+      weights_{data.pattern(), boxed_, Vector<Scalar>(data.pattern().size()), {}} {
   context.for_chunks(data.pattern().size(), kGrain, [&](Index begin, Index end, int) {
     slice(weights_.on_observed, begin, end - begin) =
         data.counts().segment(begin, end - begin).cast<Scalar>();
@@ -50,6 +50,7 @@ Descent<Scalar>::Descent(Context& context, DataTerm& data, BoxTerm& box, double 
 
 template <class Scalar>
 Index Descent<Scalar>::run(Context& context, RowMatrix<Scalar>& stacked, const Round& round) {
+  boxed_ = box_.pattern();
   squares_ = data_.smooth(context, round.smoothing, pull_.on_observed);
   stiffness_ = round.box_weight / data_.scale(squares_);
   box_positions_ = box_.positions(stiffness_).cast<Scalar>();
@@ -135,7 +136,7 @@ auto Descent<Scalar>::expand_along_direction(Context& context, const RowMatrix<S
   data_.pattern().sample_line(context, stacked, direction_, linear_, quadratic_);
   box_linear_.resize(0), box_quadratic_.resize(0);
   if (!box_.idle()) {
-    box_.pattern().sample_line(context, stacked, direction_, box_linear_, box_quadratic_);
+    boxed_.sample_line(context, stacked, direction_, box_linear_, box_quadratic_);
   }
   Quartic squares;
   squares << squares_,

@@ -38,6 +38,7 @@ class Descent {
   BoxTerm& box_;
   const double penalty_;
 
+  Pattern boxed_;  // a copy, so that pull() outlives the box's next scan
   SparseSum<Scalar> pull_, weights_;
   double squares_ = 0, scale_ = 0, stiffness_ = 0;
   Vector<Scalar> linear_, quadratic_, box_positions_, box_linear_, box_quadratic_;

@@ -6,6 +6,7 @@
 #include <utility>
 
 #include "core/counting_sort.hpp"
+#include "linalg/dense.hpp"
 
 namespace malocate::lasso {
 namespace {
@@ -111,7 +112,61 @@ void gather_rows(Context& context, const Grouping& groups, const Value& value, c
   });
 }
 
+// Groups in one tile of the dense kernels.
+constexpr Index kTile = 64;
+
+// Calls visit(cell, group within the tile, partner) for each cell of the groups [begin, end).
+template <class Visit>
+void for_cells(const Grouping& groups, Index begin, Index end, const Visit& visit) {
+  const std::int32_t* partners = groups.partners.data();
+  for (Index group = begin; group < end; ++group) {
+    for (Index at = groups.starts[group], stop = groups.starts[group + 1]; at < stop; ++at) {
+      visit(at, group - begin, partners[at]);
+    }
+  }
+}
+
+// What gather_rows computes, by spreading the values over dense tiles.
+template <class Scalar, class Value>
+void multiply_tiles(Context& context, const Grouping& groups, const Value& value,
+                    View<const Scalar> in, Scalar* out, bool add) {
+  context.for_chunks(std::ssize(groups.starts) - 1, kTile, [&](Index begin, Index end, int) {
+    RowMatrix<Scalar> tile = RowMatrix<Scalar>::Zero(end - begin, in.rows);
+    for_cells(groups, begin, end,
+              [&](Index at, Index row, Index col) { tile(row, col) = value(at); });
+    multiply<Scalar>(context, tile, in, {out + begin * in.cols, end - begin, in.cols, in.cols, 1},
+                     1, add);
+  });
+}
+
+// What sample_line computes, by picking the cells out of dense tiles.
+template <class Scalar>
+void sample_line_tiles(Context& context, const Grouping& rows, const RowMatrix<Scalar>& stacked,
+                       const RowMatrix<Scalar>& direction, Scalar* linear, Scalar* quadratic) {
+  const Index n_rows = std::ssize(rows.starts) - 1, n_cols = stacked.rows() - n_rows;
+  const RowMatrix<Scalar> right = stacked.bottomRows(n_cols).transpose();
+  const RowMatrix<Scalar> right_step = direction.bottomRows(n_cols).transpose();
+  context.for_chunks(n_rows, kTile, [&](Index begin, Index end, int) {
+    const auto left = stacked.middleRows(begin, end - begin);
+    const auto left_step = direction.middleRows(begin, end - begin);
+    RowMatrix<Scalar> mixed(end - begin, n_cols), pure(end - begin, n_cols);
+    multiply<Scalar>(context, left_step, right, mixed);
+    multiply<Scalar>(context, left, right_step, mixed, 1, 1);
+    multiply<Scalar>(context, left_step, right_step, pure);
+    for_cells(rows, begin, end, [&](Index at, Index row, Index col) {
+      linear[at] = mixed(row, col);
+      quadratic[at] = pure(row, col);
+    });
+  });
+}
+
 }  // namespace
+
+// Dense products run at about three times the rate of sparse ones, but moving a value to or from
+// a tile costs as much as a sparse product with two registers.
+bool Pattern::prefers_tiles(Index registers) const {
+  return size() * (registers - 2) > 0.35 * n_rows() * n_cols() * registers;
+}
 
 Pattern::Pattern(Context& context, Index n_cols, std::vector<std::int64_t> starts,
                  std::vector<std::int32_t> cols)
@@ -164,6 +219,9 @@ void Pattern::sample_line(Context& context, const RowMatrix<Scalar>& stacked,
   const Index width = stacked.cols();
   linear.resize(size());
   quadratic.resize(size());
+  if (prefers_tiles(width / kStep)) {
+    return sample_line_tiles(context, rows_, stacked, direction, linear.data(), quadratic.data());
+  }
   for_panels<Scalar>(context, rows_, width, [&]<int kPacks>(Index offset, Index begin, Index end) {
     const Scalar* right = &stacked(n_rows(), offset);
     const Scalar* right_step = &direction(n_rows(), offset);
@@ -198,11 +256,17 @@ void Pattern::sample_line(Context& context, const RowMatrix<Scalar>& stacked,
 template <class Scalar>
 void Pattern::multiply(Context& context, bool transposed, const Scalar* values, const Scalar* in,
                        Scalar* out, Index width, bool add) const {
+  const auto run = [&](const Grouping& groups, Index n_partners, const auto& value) {
+    if (prefers_tiles(width / kLanes<Scalar>)) {
+      multiply_tiles<Scalar>(context, groups, value, {in, n_partners, width, width, 1}, out, add);
+    } else {
+      gather_rows(context, groups, value, in, out, width, add);
+    }
+  };
   if (transposed) {
-    const auto value = [values, from = positions_.data()](Index at) { return values[from[at]]; };
-    gather_rows(context, cols_, value, in, out, width, add);
+    run(cols_, n_rows(), [values, from = positions_.data()](Index at) { return values[from[at]]; });
   } else {
-    gather_rows(context, rows_, [values](Index at) { return values[at]; }, in, out, width, add);
+    run(rows_, n_cols(), [values](Index at) { return values[at]; });
   }
 }
 

@@ -13,10 +13,14 @@ namespace malocate::lasso {
 
 // A copy with zero columns added to fill whole vector registers, as the kernels require.
 template <class Scalar, class Derived>
-RowMatrix<Scalar> padded(const Eigen::MatrixBase<Derived>& matrix) {
-  RowMatrix<Scalar> wide(matrix.rows(), round_up(matrix.cols(), simd::kLanes<Scalar>));
-  wide.leftCols(matrix.cols()) = matrix.template cast<Scalar>();
-  wide.rightCols(wide.cols() - matrix.cols()).setZero();
+RowMatrix<Scalar> padded(Context& context, const Eigen::MatrixBase<Derived>& matrix) {
+  const Index width = round_up(matrix.cols(), simd::kLanes<Scalar>);
+  RowMatrix<Scalar> wide(matrix.rows(), width);
+  context.for_chunks(matrix.rows(), (1 << 16) / (width + 1) + 1, [&](Index begin, Index end, int) {
+    auto rows = wide.middleRows(begin, end - begin);
+    rows.leftCols(matrix.cols()) = matrix.middleRows(begin, end - begin).template cast<Scalar>();
+    rows.rightCols(width - matrix.cols()).setZero();
+  });
   return wide;
 }
 
@@ -56,6 +60,8 @@ class Pattern {
                 Scalar* out, Index width, bool add) const;
 
  private:
+  bool prefers_tiles(Index registers) const;
+
   Grouping rows_, cols_;
   std::vector<std::int32_t> positions_;  // in row order, of each cell in column order
 };

@@ -8,7 +8,7 @@ namespace malocate::lasso {
 namespace {
 
 constexpr Index kGuards = 16;
-constexpr Index kGrowingSteps = 5, kSteps = 10, kMaxSteps = 100;
+constexpr Index kGrowingSteps = 4, kSteps = 10, kMaxSteps = 100;
 constexpr double kFirstSmoothing = 0.02, kMinSmoothing = 1e-8, kMaxSmoothing = 0.2;
 constexpr double kMaxBoxWeight = 1e6;
 
@@ -19,11 +19,10 @@ Schedule::Schedule(double unit, double tol)
 
 void Schedule::adapt(const Gap& gap, Index rank, Index gained, Index room) {
   const double relative = gap.relative();
-  if (4 * gained > 3 * room) {  // the rank is still far off, so polishing would be wasted
-    round_.guards = std::max(kGuards, rank);
+  round_.guards = std::max(kGuards, 4 * gained > 3 * room ? rank : 2 * gained);
+  if (20 * gained > rank && relative > 0.03) {  // the rank is far off: polishing would be wasted
     round_.steps = kGrowingSteps;
   } else {
-    round_.guards = kGuards;
     round_.steps = std::max(round_.steps, kSteps);
     // Conjugate gradients lose their history at each round, which hard problems cannot afford.
     if (relative > 0.7 * best_gap_) {

@@ -17,6 +17,7 @@ constexpr Index kSingleStalls = 12;
 constexpr Index kParallelWork = 1 << 22;
 // Iterates with a larger gap say little about whether the box will bind, and are not scanned.
 constexpr double kScanningGap = 0.1;
+constexpr double kMaxCaution = 1e6;
 constexpr Index kMaxFactorEntries = 2'000'000'000;
 
 // The share of cells observed in the fullest row or column, with repeats counted.
@@ -69,9 +70,10 @@ class Solver {
   }
 
   void start_from(const RowMatrix<double>& start) {
-    stacked_ = padded<double>(start);
+    stacked_ = padded<double>(context(), start);
     rank_ = start.cols();
     box_ = BoxTerm(settings_.max_abs);
+    evaluate_terms();
     evaluate_primal(true);
   }
 
@@ -80,7 +82,7 @@ class Solver {
   void run_rounds() {
     Descent<Scalar> descent(context(), data_, box_, settings_.penalty);
     Subspace<Scalar> subspace(descent.pull(), settings_.seed);
-    RowMatrix<Scalar> stacked = padded<Scalar>(stacked_.leftCols(rank_));
+    RowMatrix<Scalar> stacked = padded<Scalar>(context(), stacked_.leftCols(rank_));
     while (!finished() && (std::is_same_v<Scalar, double> || schedule_.stalls() < kSingleStalls)) {
       Round round = schedule_.next();
       round.steps = std::min(round.steps, settings_.max_iter - iterations_);
@@ -91,10 +93,9 @@ class Solver {
         throw std::length_error("penalty: the solution's factors grow too large; raise it");
       }
       const double threshold = settings_.penalty * descent.scale();
-      const double step = proximal_step(width, round.box_weight);
       subspace.track(context(), stacked, rank_, width);
-      rank_ = subspace.shrink(context(), stacked, step, step * threshold);
-      stacked_ = padded<double>(stacked.leftCols(rank_));
+      const double step = proximal_step(width, round.box_weight);
+      take_proximal_step(subspace, stacked, step, threshold);
 
       // The norm on the subspace is free but too small: a gap that passes on it must be proved.
       evaluate_dual(threshold / subspace.inner_norm());
@@ -105,6 +106,24 @@ class Solver {
       }
       threaded_.checkpoint();
     }
+  }
+
+  // The step suits a typical matrix. Where weight gathers on a few cells it overshoots, and is
+  // taken again shorter.
+  template <class Scalar>
+  void take_proximal_step(Subspace<Scalar>& subspace, RowMatrix<Scalar>& stacked, double step,
+                          double threshold) {
+    const double before = data_.value_at_update() + regulariser_of(stacked);
+    const double allowed = before + 0.1 * std::max(gap_.primal - gap_.dual, settings_.tol * before);
+    RowMatrix<Scalar> shrunk;
+    for (caution_ = std::max(caution_ / 2, 1.0);; caution_ *= 4) {
+      const double length = step / caution_;
+      rank_ = subspace.shrink(context(), stacked, length, length * threshold, shrunk);
+      stacked_ = padded<double>(context(), shrunk.leftCols(rank_));
+      evaluate_terms();
+      if (data_.value() + regulariser_ <= allowed || caution_ > kMaxCaution) break;
+    }
+    stacked.swap(shrunk);
   }
 
   // Along matrices of a given rank, the loss curves about as a random projection would, whose
@@ -122,17 +141,30 @@ class Solver {
     gap_.dual = data_.dual_value(shrink) - shrink * box_.dual_cost();
   }
 
-  void evaluate_primal(bool must_scan) {
+  template <class Scalar>
+  double regulariser_of(const RowMatrix<Scalar>& stacked) {
+    return settings_.penalty / 2 *
+           sum_chunks<1>(context(), stacked.size(), kGrain, [&](Index begin, Index length) {
+             return Vector<Scalar>::Map(stacked.data() + begin, length)
+                 .template cast<double>()
+                 .squaredNorm();
+           })[0];
+  }
+
+  void evaluate_terms() {
     data_.evaluate(context(), stacked_);
-    const double regulariser = settings_.penalty * stacked_.squaredNorm() / 2;
-    const double unconstrained = gap_.primal = data_.value() + regulariser;
+    regulariser_ = regulariser_of(stacked_);
+  }
+
+  void evaluate_primal(bool must_scan) {
+    const double unconstrained = gap_.primal = data_.value() + regulariser_;
     if (must_scan || !box_.idle() || finished() || gap_.relative() <= kScanningGap) {
       feasible_share_ = box_.scan(context(), stacked_, n_rows_);
-      gap_.primal = data_.value(feasible_share_) + feasible_share_ * regulariser;
+      gap_.primal = data_.value(feasible_share_) + feasible_share_ * regulariser_;
     }
     gap_.from_smoothing = data_.value() + data_.alignment() - data_.dual_value();
     gap_.from_box = std::abs(gap_.primal - unconstrained + box_.dual_cost() - box_.alignment());
-    gap_.from_descent = std::abs(regulariser - data_.alignment() + box_.alignment()) +
+    gap_.from_descent = std::abs(regulariser_ - data_.alignment() + box_.alignment()) +
                         std::abs(data_.dual_value() - box_.dual_cost() - gap_.dual);
   }
 
@@ -147,7 +179,8 @@ class Solver {
 
   RowMatrix<double> stacked_;
   Index rank_ = 0;
-  double feasible_share_ = 1;
+  double regulariser_ = 0, feasible_share_ = 1;
+  double caution_ = 1;  // divides the proximal step
   Gap gap_;
   Index iterations_ = 0;
 };

@@ -81,7 +81,8 @@ template <class Scalar>
 void Subspace<Scalar>::filter_guards(Context& context, int degree) {
   const auto span = basis_.leftCols(rank_);
   auto guards = basis_.middleCols(rank_, size_ - rank_);
-  RowMatrix<Scalar> current = padded<Scalar>(guards), previous, overlap(rank_, current.cols());
+  RowMatrix<Scalar> current = padded<Scalar>(context, guards), previous,
+                    overlap(rank_, current.cols());
   Scalar edge = 0;
   for (int term = 0; term < degree; ++term) {
     RowMatrix<Scalar> next = pull_.times(context, pull_.times(context, current), true);
@@ -103,21 +104,17 @@ void Subspace<Scalar>::filter_guards(Context& context, int degree) {
 }
 
 template <class Scalar>
-Index Subspace<Scalar>::shrink(Context& context, RowMatrix<Scalar>& stacked, double step,
-                               double threshold) {
+Index Subspace<Scalar>::shrink(Context& context, const RowMatrix<Scalar>& stacked, double step,
+                               double threshold, RowMatrix<Scalar>& shrunk) {
   const Index n_rows = image_.rows(), n_cols = basis_.rows();
   const auto basis = basis_.leftCols(size_);
 
   // W = (U·Vᵀ + step·S)·Q. Its columns are nearly orthogonal already, so its Gram matrix keeps
   // the small singular values accurate beside the large.
-  auto moved = image_.leftCols(size_);
-  if (stacked.cols() > 0) {
-    RowMatrix<Scalar> coordinates(stacked.cols(), size_);
-    multiply<Scalar>(context, stacked.bottomRows(n_cols).transpose(), basis, coordinates);
-    multiply<Scalar>(context, stacked.topRows(n_rows), coordinates, moved, 1, Scalar(step));
-  } else {
-    moved *= Scalar(step);
-  }
+  RowMatrix<Scalar> coordinates(stacked.cols(), size_), copy = padded<Scalar>(context, image_);
+  auto moved = copy.leftCols(size_);
+  multiply<Scalar>(context, stacked.bottomRows(n_cols).transpose(), basis, coordinates);
+  multiply<Scalar>(context, stacked.topRows(n_rows), coordinates, moved, 1, Scalar(step));
   const Matrix<double> squares = gram<Scalar>(context, moved).template cast<double>();
   const auto eigen = symmetric_eigen(context, squares, size_);
 
@@ -125,13 +122,12 @@ Index Subspace<Scalar>::shrink(Context& context, RowMatrix<Scalar>& stacked, dou
   const Index rank = (singular > threshold).count();
   const Eigen::ArrayXd roots = (singular.head(rank) - threshold).sqrt();
   const auto rotation = [&](const Eigen::ArrayXd& scales) {
-    return padded<Scalar>(eigen.vectors.leftCols(rank) * scales.matrix().asDiagonal());
+    return padded<Scalar>(context, eigen.vectors.leftCols(rank) * scales.matrix().asDiagonal());
   };
-  stacked.resize(n_rows + n_cols, round_up(rank, simd::kLanes<Scalar>));
+  shrunk.resize(n_rows + n_cols, round_up(rank, simd::kLanes<Scalar>));
   if (rank > 0) {
-    multiply<Scalar>(context, moved, rotation(roots / singular.head(rank)),
-                     stacked.topRows(n_rows));
-    multiply<Scalar>(context, basis, rotation(roots), stacked.bottomRows(n_cols));
+    multiply<Scalar>(context, moved, rotation(roots / singular.head(rank)), shrunk.topRows(n_rows));
+    multiply<Scalar>(context, basis, rotation(roots), shrunk.bottomRows(n_cols));
   }
   guards_.resize(n_cols, size_ - rank);
   if (rank < size_) {
@@ -141,41 +137,40 @@ Index Subspace<Scalar>::shrink(Context& context, RowMatrix<Scalar>& stacked, dou
   return rank;
 }
 
-// In the basis of Q and its complement, Sᵀ·S = [A Cᵀ; C B]. By the Schur complement, for any
-// x > ‖B‖ its top eigenvalue is at most the larger of x and that of A + Cᵀ·C/(x − ‖B‖). So ‖B‖ is
-// needed only roughly, and the bound is second order in the residual C.
 template <class Scalar>
 double Subspace<Scalar>::norm_bound(Context& context, double target, double tol) {
   if (size_ == basis_.rows()) return inner_norm_;
   target = std::max(target, inner_norm_);
-  const double outer = std::pow(outer_norm(context, target, tol), 2);
+  const MergedRows<Scalar> sparse(pull_);
+  const auto leading = [&](Operator<Scalar>& matrix, double accuracy) {
+    return randomized_svd(context, matrix, {.tol = accuracy, .seed = random_.bits()});
+  };
 
-  RowMatrix<Scalar> residual = normal_.leftCols(size_);
-  multiply<Scalar>(context, basis_.leftCols(size_), projected_, residual, -1, 1);
-  const Matrix<Scalar> coupling = gram<Scalar>(context, residual);
-  const double x = target * target > outer ? target * target : outer + std::sqrt(coupling.trace());
-  if (x == outer) return std::sqrt(x);
-  return std::sqrt(
-      std::max(x, top_eigenvalue<Scalar>(context, projected_ + coupling / Scalar(x - outer))));
+  // Outside the subspace, S is the sparse plus low-rank S − S·Q·Qᵀ. It is usually well below the
+  // target, and then a rough norm will do.
+  const RowMatrix<Scalar> negated = -basis_;
+  const auto outside = sparse_operator<Scalar, std::int32_t>(sparse.view(), image_, negated);
+  for (const double accuracy : {0.02, 0.004}) {
+    const double outer = leading(*outside, accuracy).values[0] / (1 - accuracy);
+    if (outer < target * (1 - accuracy / 2)) return coupled_norm(context, outer, target);
+    if (outer > target * (1 + accuracy)) break;
+  }
+  // Otherwise the guards have missed something, and it takes the place of one.
+  const Svd<Scalar> svd = leading(*sparse_operator(sparse.view()), tol / 4);
+  if (guards_.cols() > 0) guards_.col(0) = svd.right;
+  return std::max<double>(svd.values[0], inner_norm_) / (1 - tol / 4);
 }
 
-// Bounds the norm of S − S·Q·Qᵀ, a sparse plus a low-rank matrix, by its randomized SVD. Whatever
-// the guards have missed shows here, and takes their place.
+// In the basis of Q and its complement, Sᵀ·S = [A Cᵀ; C B]. By the Schur complement, for any
+// x > ‖B‖ its top eigenvalue is at most the larger of x and that of A + Cᵀ·C/(x − ‖B‖): a bound
+// of second order in the residual C. Here x = target² and ‖B‖ ≤ outer².
 template <class Scalar>
-double Subspace<Scalar>::outer_norm(Context& context, double target, double tol) {
-  const RowMatrix<Scalar> left = -pull_.times(context, basis_);
-  const MergedRows<Scalar> sparse(pull_);
-  const auto outside = sparse_operator<Scalar, std::int32_t>(sparse.view(), left, basis_);
-  for (double accuracy = 0.02;;) {
-    const Svd<Scalar> svd =
-        randomized_svd(context, *outside, {.tol = accuracy, .seed = random_.bits()});
-    const double found = svd.values[0], bound = found / (1 - accuracy);
-    if (bound < target * (1 - accuracy / 2) || accuracy <= tol / 4 || found > target * (1 + tol)) {
-      if (bound > target && guards_.cols() > 0) guards_.col(0) = svd.right;
-      return bound;
-    }
-    accuracy = std::max(std::min(accuracy / 4, (1 - found / target) / 3), tol / 4);
-  }
+double Subspace<Scalar>::coupled_norm(Context& context, double outer, double target) const {
+  RowMatrix<Scalar> residual = normal_.leftCols(size_);
+  multiply<Scalar>(context, basis_.leftCols(size_), projected_, residual, -1, 1);
+  residual /= static_cast<Scalar>(std::sqrt(target * target - outer * outer));
+  const Matrix<Scalar> widened = projected_ + gram<Scalar>(context, residual);
+  return std::max(target, std::sqrt(top_eigenvalue(context, widened)));
 }
 
 template class Subspace<float>;

@@ -16,9 +16,10 @@ class Subspace {
   // Builds a basis of `size` vectors, from the first `rank` columns of V and the last guards.
   void track(Context& context, const RowMatrix<Scalar>& stacked, Index rank, Index size);
 
-  // Replaces the factors by those of U·Vᵀ + step·S within the subspace, with its singular values
-  // lowered by `threshold`. They come out balanced and in descending order. Returns their rank.
-  Index shrink(Context& context, RowMatrix<Scalar>& stacked, double step, double threshold);
+  // The factors of U·Vᵀ + step·S within the subspace, with its singular values lowered by
+  // `threshold`. They come out padded, balanced and in descending order. Returns their rank.
+  Index shrink(Context& context, const RowMatrix<Scalar>& stacked, double step, double threshold,
+               RowMatrix<Scalar>& shrunk);
 
   // The norm of S on the subspace: a lower bound on ‖S‖₂.
   double inner_norm() const { return inner_norm_; }
@@ -28,7 +29,7 @@ class Subspace {
 
  private:
   void filter_guards(Context& context, int degree);
-  double outer_norm(Context& context, double target, double tol);
+  double coupled_norm(Context& context, double outer, double target) const;
 
   const SparseSum<Scalar>& pull_;
   Random random_;
