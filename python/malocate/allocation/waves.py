@@ -72,7 +72,7 @@ class WavePolicy(Policy):
             if count := int(counts[k]):
                 held = self._validation(ledger, count, wanted[k]) if audit is None else audit[k]
                 held = min(math.ceil(held), count)
-                pairs = math.ceil(max(wanted[k], held) / 2)
+                pairs = math.ceil(max(wanted[k], held) / 2.5)
                 draws.append(draw_cells(ledger, count, held, pairs, balanced, rng))
         return draws
 
@@ -139,7 +139,8 @@ class WavePolicy(Policy):
 
     def _validation(self, ledger: Ledger, count: int, wanted: float) -> float:
         """How many of a request's cells, before the audit, are validation draws."""
-        held = max(min(wanted, count / 5), min(count // 2, 4), 1)
+        # A fit that explains its error needs only confirming.
+        held = max(min(wanted, count / (10 if _explained(ledger) else 6)), min(count // 2, 4), 1)
         target, last = self.state.settings.target_error, ledger.report
         if target is None or last is None:
             return held
@@ -168,7 +169,7 @@ class AdaptivePolicy(WavePolicy):
         if waves_left is not None or not self.state.spent:
             return amount
         standing, ledgers = self._standing(), self.state.ledgers.values()
-        guessed = np.array([not (x.curve and x.curve[-1].explained) for x in ledgers])
+        guessed = np.array([not _explained(x) for x in ledgers])
         # Up to half of an equal share, little can be wasted.
         safe = budget / 2 / len(ledgers) - standing.spent
         safe = np.maximum(safe, _SAFE_GROWTH * standing.sizes * standing.costs)
@@ -193,6 +194,10 @@ class EqualPolicy(WavePolicy):
 
 def _validation_sizes(standing: Standing) -> Floats:
     return validation_size(standing.sizes, standing.spent / standing.costs)
+
+
+def _explained(ledger: Ledger) -> bool:
+    return bool(ledger.curve and ledger.curve[-1].explained)
 
 
 def _silent(ledger: Ledger) -> bool:
