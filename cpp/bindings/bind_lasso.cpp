@@ -9,8 +9,8 @@ template <class Scalar>
 void bind_refill(py::module_& module) {
   module.def(
       "refill",
-      [](Array<Scalar> table, const Array<bool>& missing, double shrinkage, Index max_rank,
-         bool gradual, std::pair<double, double> limits, double tol, Index max_iter,
+      [](Array<Scalar> table, const Array<bool>& missing, double shrinkage, Index first_rank,
+         Index max_rank, std::pair<double, double> limits, double tol, Index max_iter,
          std::uint64_t seed, int n_threads, const py::object& progress) {
         if (table.ndim() != 2 || table.size() == 0 || missing.size() != table.size()) {
           throw std::invalid_argument("table and missing must be matrices of one shape");
@@ -20,13 +20,13 @@ void bind_refill(py::module_& module) {
         auto result = run_unlocked(n_threads, progress, [&](Context& context) {
           return lasso::refill(
               context, view, missing.data(),
-              {shrinkage, max_rank, gradual, limits.first, limits.second, tol, max_iter, seed});
+              {shrinkage, first_rank, max_rank, limits.first, limits.second, tol, max_iter, seed});
         });
         return py::make_tuple(std::move(result.left), std::move(result.right), result.iterations,
                               result.converged);
       },
-      py::arg("table").noconvert(), py::arg("missing"), py::arg("shrinkage"), py::arg("max_rank"),
-      py::arg("gradual"), py::arg("limits"), py::arg("tol"), py::arg("max_iter"), py::arg("seed"),
+      py::arg("table").noconvert(), py::arg("missing"), py::arg("shrinkage"), py::arg("first_rank"),
+      py::arg("max_rank"), py::arg("limits"), py::arg("tol"), py::arg("max_iter"), py::arg("seed"),
       py::arg("n_threads"), py::arg("progress"));
 }
 

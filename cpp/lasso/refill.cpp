@@ -86,7 +86,7 @@ Refilled<Scalar> refill(Context& caller, View<Scalar> table, const bool* missing
   });
   const Index max_rank = std::min(settings.max_rank, table.cols);
   const bool soft = settings.shrinkage > 0;
-  Index count = std::min<Index>(settings.gradual ? 1 : soft ? 16 : max_rank, max_rank);
+  Index count = std::min(settings.first_rank, max_rank);
 
   estimate.right.resize(table.cols, 0);
   RowMatrix<Scalar> steps = RowMatrix<Scalar>::Zero(table.rows, table.cols);

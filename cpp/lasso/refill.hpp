@@ -9,11 +9,10 @@
 namespace malocate::lasso {
 
 struct RefillSettings {
-  double shrinkage;  // subtracted from each singular value
-  Index max_rank;
-  bool gradual;      // doubles the rank from 1
-  double low, high;  // filled values are clipped to these
-  double tol;        // on the change in the filled values, relative to their norm
+  double shrinkage;            // subtracted from each singular value
+  Index first_rank, max_rank;  // the rank grows from one to the other, while components survive
+  double low, high;            // filled values are clipped to these
+  double tol;                  // on the change in the filled values, relative to their norm
   Index max_iter;
   std::uint64_t seed;
 };

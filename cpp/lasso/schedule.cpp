@@ -8,7 +8,7 @@ namespace malocate::lasso {
 namespace {
 
 constexpr Index kGuards = 16;
-constexpr Index kGrowingSteps = 4, kSteps = 10, kMaxSteps = 100;
+constexpr Index kGrowingSteps = 4, kSteps = 10, kMaxSteps = 60;
 constexpr double kFirstSmoothing = 0.02, kMinSmoothing = 1e-8, kMaxSmoothing = 0.2;
 constexpr double kMaxBoxWeight = 1e6;
 
@@ -25,7 +25,9 @@ void Schedule::adapt(const Gap& gap, Index rank, Index gained, Index room) {
   } else {
     round_.steps = std::max(round_.steps, kSteps);
     // Conjugate gradients lose their history at each round, which hard problems cannot afford.
-    if (relative > 0.7 * best_gap_) {
+    if (gap.from_smoothing + gap.from_box > gap.from_descent) {
+      round_.steps = std::max(round_.steps * 3 / 4, kSteps);
+    } else if (relative > 0.7 * best_gap_) {
       round_.steps = std::min(round_.steps * 4 / 3, kMaxSteps);
     }
     stalls_ = relative < 0.9 * best_gap_ ? 0 : stalls_ + 1;

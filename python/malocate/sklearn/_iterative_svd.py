@@ -85,8 +85,8 @@ class IterativeSVD(RefillImputer):
             missing,
             (low / unit, high / unit),
             tol=math.sqrt(tol),
+            first_rank=1 if self.gradual_rank_increase else rank,
             max_rank=rank,
-            gradual=bool(self.gradual_rank_increase),
         )
         self.singular_values_ = values * unit
 

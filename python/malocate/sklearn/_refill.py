@@ -59,9 +59,9 @@ class RefillImputer(Imputer):
         limits: tuple[float, float],
         *,
         tol: float,
+        first_rank: int,
         max_rank: int,
         shrinkage: float = 0.0,
-        gradual: bool = False,
     ) -> tuple[Table, Floats]:
         """The settled table and the singular values of its estimate. May overwrite `start`."""
         wide = start.shape[0] < start.shape[1]
@@ -72,7 +72,7 @@ class RefillImputer(Imputer):
                 np.ascontiguousarray(missing.T if wide else missing),
                 shrinkage=shrinkage,
                 max_rank=min(max_rank, *start.shape),
-                gradual=gradual,
+                first_rank=min(first_rank, *start.shape),
                 limits=limits,
                 tol=tol,
                 max_iter=_checks.integer("max_iters", self.max_iters, 1),

@@ -8,7 +8,7 @@ from sklearn.base import clone
 
 from .. import _checks
 from .._types import Mask, Seed
-from ..lasso import solve_nuclear
+from ..lasso import Solution, solve_nuclear
 from ..observations import as_observations
 from ..svd import randomized_svd
 from ._imputer import Table, fill_cells
@@ -16,6 +16,8 @@ from ._refill import RefillImputer
 
 #: Below this share of observed cells, the sparse solver reaches the answer before dense steps do.
 _SPARSE_SHARE = 0.4
+#: Components that the first step looks for, beyond those already known.
+_SPARE_RANK = 16
 
 
 class SoftImpute(RefillImputer):
@@ -109,12 +111,21 @@ class SoftImpute(RefillImputer):
         else:
             start = start.astype(np.float64, copy=False)
         observed_share = 1 - np.count_nonzero(missing) / missing.size
+        first_rank = _SPARE_RANK
         if max_rank >= min(table.shape) and observed_share < _SPARSE_SHARE and shrinkage > 0:
-            start = self._head_start(start, missing, shrinkage, tol)
+            solution = self._solve_sparse(np.where(missing, np.nan, start), shrinkage, tol)
+            start = fill_cells(start, missing, solution.left @ solution.right.T)
+            first_rank += solution.left.shape[1]
 
         limits = low / unit, high / unit
         filled, values = self._refill(
-            start, missing, limits, tol=tol, max_rank=max_rank, shrinkage=shrinkage
+            start,
+            missing,
+            limits,
+            tol=tol,
+            first_rank=first_rank,
+            max_rank=max_rank,
+            shrinkage=shrinkage,
         )
         self.shrinkage_value_, self.singular_values_ = shrinkage * unit, values * unit
         self._loadings = self.components_.T * np.sqrt(values / shrinkage)
@@ -129,17 +140,16 @@ class SoftImpute(RefillImputer):
         options: Any = {"random_state": self.random_state, "n_threads": self.n_threads}
         return float(randomized_svd(table, 1, tol=1e-5, **options)[1][0])
 
-    def _head_start(self, start: Table, missing: Mask, shrinkage: float, tol: float) -> Table:
-        solution = solve_nuclear(
-            as_observations(np.where(missing, np.nan, start)),
+    def _solve_sparse(self, table: Table, shrinkage: float, tol: float) -> Solution:
+        return solve_nuclear(
+            as_observations(table),
             shrinkage,
             square_root=False,
-            tol=max(tol, 1e-9),
+            tol=min(max(tol, 1e-9), 0.1),
             max_iter=20 * _checks.integer("max_iters", self.max_iters, 1),
             random_state=self.random_state,
             n_threads=self.n_threads,
         )
-        return fill_cells(start, missing, solution.left @ solution.right.T)
 
     def _restore(self, estimate: Table) -> Table:
         if self.normalizer_ is not None:
