@@ -1,0 +1,68 @@
+#include "bayes/fit.hpp"
+#include "bayes/regress_rows.hpp"
+#include "tests/support.hpp"
+
+namespace malocate {
+namespace {
+
+Matrix<double> fit_dense(int threads, const Sample& sample, const bayes::Assumptions& assumptions,
+                         const std::optional<bayes::Start>& start = {}) {
+  Context context(threads);
+  const auto estimate = bayes::fit(context, sample, assumptions, start, 0);
+  const auto& [left, right] = estimate.factors;
+  return plain_product(left, right.transpose()).array() + estimate.offset;
+}
+
+}  // namespace
+
+TEST(Bayes, RecoversALowRankMatrixAlikeOnAnyThreadCount) {
+  for (const Index rank : {3, 19}) {
+    const auto truth = low_rank_matrix(701, 303, rank);
+    const auto sample = draw_sample(truth, 90'000, 0.05);
+    const auto estimate = fit_dense(kThreads, sample, {});
+    EXPECT_LT((estimate - truth).norm(), 0.05 * truth.norm());
+    EXPECT_EQ(distance(estimate, fit_dense(1, sample, {})), 0);
+  }
+}
+
+TEST(Bayes, FitsUnderOtherAssumptionsAndFromAWarmStart) {
+  const auto truth = low_rank_matrix(67, 45, 2);
+  const auto sample = draw_sample(truth, 2000, 0.05);
+  const bayes::Start start{{random_matrix(67, 2, 1), random_matrix(2, 45, 2).transpose()}, 0, 0.01};
+  for (const auto& estimate : {fit_dense(kThreads, sample, {.caution = 0.5, .tail = 0.25}),
+                               fit_dense(kThreads, sample, {}, start)}) {
+    EXPECT_LT((estimate - truth).norm(), 0.1 * truth.norm());
+  }
+}
+
+TEST(Bayes, StaysFiniteOnThinShapesAndEmptyRows) {
+  for (const auto& [rows, cols] : {std::pair{1, 1}, {1, 40}, {33, 2}, {17, 300}}) {
+    for (const Index size : {1, 2, 50}) {
+      const auto sample = draw_sample(low_rank_matrix(rows, cols, 2), size, 0.1);
+      EXPECT_TRUE(fit_dense(kThreads, sample, {}).allFinite());
+    }
+  }
+}
+
+// The posterior mean z solves z = Σ design_j·(value − design_j·z).
+TEST(Bayes, RegressedRowsSolveTheirNormalEquations) {
+  Context context(kThreads);
+  const RowMatrix<double> design = random_matrix(40, 5);
+  const auto sample = draw_sample(random_matrix(3001, 40), 20'000, 0);
+  const auto rows = bayes::regress_rows(context, sample, design, Matrix<double>::Identity(5, 5));
+  Matrix<double> pull = Matrix<double>::Zero(3001, 5);
+  for (std::size_t i = 0; i < sample.rows.size(); ++i) {
+    const auto loadings = design.row(sample.cols[i]);
+    pull.row(sample.rows[i]) +=
+        loadings * (sample.values[i] - loadings.dot(rows.means.row(sample.rows[i])));
+  }
+  EXPECT_LT(distance(pull, rows.means), 1e-9);
+}
+
+TEST(Bayes, CanBeInterrupted) {
+  Context context(kThreads, interrupt_at(2));
+  const auto sample = draw_sample(low_rank_matrix(60, 50, 3), 1500, 0.1);
+  EXPECT_THROW(bayes::fit(context, sample, {}, {}, 0), Interrupted);
+}
+
+}  // namespace malocate
