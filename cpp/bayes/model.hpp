@@ -27,8 +27,8 @@ struct Coordinate {
   double variance = 0, variance_per_doubt = 0;
   // The share of the prior variance that the data remove, averaged over cells.
   double resolved = 0;
-  // The mean square of the estimates about their prior mean.
-  double spread = 0;
+  // The mean square of the estimates about their prior mean, and that of the trend.
+  double spread = 0, trend_spread = 0;
 };
 
 // The rows, or the columns.

@@ -16,6 +16,9 @@ void learn_trend(Context& context, Side& side) {
                   odds / (1 + odds));
   multiply<float>(context, side.features, slopes,
                   side.trend.block(0, kOffset, side.size, slopes.cols()));
+  for (Index k = 0; k <= side.rank(); ++k) {
+    side.coordinates[k].trend_spread = slopes.col(k).squaredNorm() / static_cast<float>(side.size);
+  }
 }
 
 // A component gets a prior mean only if it is well resolved and its mean is three errors from zero.
@@ -27,6 +30,8 @@ void set_prior_mean(Model& model, int side, Index k, double mean, double varianc
   coordinate.prior_mean = shifted ? mean : 0;
   coordinate.spread =
       shifted ? std::max(variance, 1e-3 * mean * mean) : std::max(variance, 0.0) + mean * mean;
+  // A coordinate that the trend explained fully would look unresolved, and be pruned.
+  coordinate.spread = std::max(coordinate.spread, 0.1 * coordinate.trend_spread);
 }
 
 }  // namespace

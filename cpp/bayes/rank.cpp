@@ -60,7 +60,7 @@ bool prune(Model& model) {
   for (Side& side : model.sides) {
     side.set_rank(clear ? strong : useful);
     Coordinate& offset = side.coordinates[0];
-    const double chance = std::min(0.5, 5 / std::sqrt(static_cast<double>(side.size)));
+    const double chance = std::clamp(5 / std::sqrt(static_cast<double>(side.size)), 0.1, 0.5);
     side.has_offsets = offset.resolved > chance && offset.spread > 1e3 * kNoiseFloor;
     if (side.has_offsets) continue;
     model.level += side.column(kOffset).cast<double>().mean();

@@ -108,6 +108,9 @@ class BatchSolver {
   void gather_partners() {
     const float* const partners = other_.state.data();
     const Index width = width_, stride = stride_, length = length_;
+    // Partners that outgrow the second-level cache are requested a few slots early.
+    const Index ahead = other_.state.size() > (1 << 18) ? 4 : 0;
+    const Index slots_left = layout_.slots.data() + layout_.slots.size() - slots_.data();
     for (Index column = 0; column < width; column += kLanes) {
       Pack coefficient[kLanes];
       for (Index k = 0; k < kLanes; ++k) {
@@ -119,6 +122,11 @@ class BatchSolver {
       const Slot* const slots = slots_.data();
       const Pack base = level_ + rows_[kOffset];
       for (Index at = 0; at < length; ++at) {
+        if (ahead > 0 && at + ahead < slots_left) {
+          for (const Index next : slots[at + ahead].partner) {
+            __builtin_prefetch(partners + next * width + column);
+          }
+        }
         Pack square[kLanes];
         load_columns([&](int lane) { return partners + slots[at].partner[lane] * width + column; },
                      square);

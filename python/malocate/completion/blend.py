@@ -27,6 +27,9 @@ _RIVALS = (
 _HELD_OUT = 2500
 _FOLDS = 8
 _FEWEST_CELLS = 50
+#: With barely enough samples for the rank, holding some out raises the error this much or more,
+#: and then a fold says nothing of the full fit.
+_CLIFF = 1.7
 #: How far, before any evidence, a weight is expected to lie from an equal share.
 _WEIGHT_DEVIATION = 0.3
 #: Compressing the average may add this share to its error of estimation.
@@ -49,9 +52,12 @@ def blended(
     for number, held in enumerate(folds):
         training, test = data[~held], data[held]
         fit = fitter.fit(training, Assumptions(), None, _part(stage(number), 0))
+        variances.append(fit.uncertainty.variance(test.rows, test.cols))
+        expected = default.uncertainty.variance(test.rows, test.cols)
+        if number == 0 and np.median(variances[0]) > _CLIFF * np.median(expected):
+            return self_calibrated(default, data)
         members = _members(fitter, training, fit, stage(number))
         errors.append(test.values - [member.predict(test.rows, test.cols) for member in members])
-        variances.append(fit.uncertainty.variance(test.rows, test.cols))
     held_errors = np.hstack(errors)
 
     members = _members(fitter, data, default, stage(len(folds)))
