@@ -8,11 +8,13 @@ if find_spec("sklearn") is None:
     )
 
 from ._iterative_svd import IterativeSVD
+from ._low_rank_imputer import LowRankImputer
 from ._soft_impute import SoftImpute
 from ._truncated_svd import TruncatedSVD
 
 __all__ = [
     "IterativeSVD",
+    "LowRankImputer",
     "SoftImpute",
     "TruncatedSVD",
 ]
