@@ -162,6 +162,14 @@ def test_long_sums_of_equal_terms(dtype):
         check(matrix, np.sqrt(sizes) * float(tenths[0]), 3, 1e-6)
 
 
+@pytest.mark.parametrize("layout", ["csr", "csc"])
+def test_long_row_of_equal_float32_entries(layout):
+    size, tenth = 100_000, np.float32(0.1)
+    cells = np.zeros(size, int), np.arange(size)
+    star = scipy.sparse.coo_array((np.full(size, tenth), cells), shape=(size + 1, size))
+    check(star.asformat(layout), np.array([np.sqrt(size) * float(tenth), 0]), 2, 1e-6)
+
+
 def test_thread_count_does_not_change_a_bit():
     rng = np.random.default_rng(0)
     dense = with_spectrum("slow", (9001, 301))[0]

@@ -89,7 +89,7 @@ def randomized_svd(
     _checks.dense_size("n_components", (max(shape), count))
     match = _power_method(n_iter, n_oversamples, n_components, shape)
     options = count, tol, _runtime.seed(random_state), match, bool(flip_sign), _MAX_STEPS
-    values, solve = _sparse_solver(matrix) if is_sparse(matrix) else _dense_solver(matrix)
+    values, solve = _sparse_solver(matrix, tol) if is_sparse(matrix) else _dense_solver(matrix)
 
     with _runtime.reporter(progress, "randomized_svd") as report:
         U, s, V, converged, in_range = solve(values, options, threads, report)
@@ -135,7 +135,7 @@ def _dense_solver(matrix: NDArray[Any]) -> tuple[_Reals, Callable[..., Any]]:
     return values, core.dense_svd
 
 
-def _sparse_solver(matrix: Any) -> tuple[_Reals, Callable[..., Any]]:
+def _sparse_solver(matrix: Any, tol: float) -> tuple[_Reals, Callable[..., Any]]:
     if matrix.format not in ("csr", "csc"):
         matrix = _compress(matrix)
     data = _checks.real_array("M", matrix.data)
@@ -145,10 +145,24 @@ def _sparse_solver(matrix: Any) -> tuple[_Reals, Callable[..., Any]]:
         for array in (matrix.indices, matrix.indptr)
     )
     structure = indices, starts, matrix.shape, matrix.format == "csr"
-    return (
-        np.require(data, _working_type(data), ["C", "A"]),
-        lambda values, *rest: core.sparse_svd(values, *structure, *rest),
-    )
+
+    def solve(values: _Reals, *options: Any) -> Any:
+        if values.dtype == np.float64 or _float32_sums_suffice(matrix, starts, tol):
+            return core.sparse_svd(values, *structure, *options)
+        U, s, V, converged, in_range = core.sparse_svd(values.astype(float), *structure, *options)
+        in_range &= s[0] <= np.finfo(np.float32).max  # or else the caller rescales, and reports it
+        U, s, V = (part.astype(np.float32) for part in (U, s * in_range, V))
+        return U, s, V, converged, in_range
+
+    return np.require(data, _working_type(data), ["C", "A"]), solve
+
+
+def _float32_sums_suffice(matrix: Any, starts: NDArray[Any], tol: float) -> bool:
+    """Sparse entries are often all equal, and a sum of n equal terms drifts by up to n·ε/4."""
+    terms = min(matrix.shape)
+    if len(starts) - 1 > terms:  # the sums that give the singular values run along stored lines
+        terms = np.diff(starts).max()
+    return bool((terms / 4 - 32) * np.finfo(np.float32).eps <= tol / 2)
 
 
 def _compress(matrix: Any) -> Any:
