@@ -132,7 +132,7 @@ class Solver {
   void search_roughly(Normal<float>& rough) {
     if (!forming_pays(rough)) return search(rough, 0);
     // With so many vectors, repairing their rounding would cost more than it saved.
-    if (is_direct(rough) && 4 * missing() > rough.size()) return;
+    if (is_direct(rough) && rough.forming_cost() < 60 * std::pow(missing(), 3)) return;
     if (can_be_formed(rough)) return search_formed(rough);
     // Single precision takes half the time, and a spectrum this steep needs a short basis.
     const double unformed_cost = (missing() + 4 * block_width(rough)) * rough.cost() / 2;
