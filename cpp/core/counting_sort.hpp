@@ -4,9 +4,24 @@
 #include <utility>
 #include <vector>
 
+#include "core/buffer.hpp"
 #include "core/context.hpp"
 
 namespace malocate {
+
+// Sizes empty vectors for a sort to fill. Touching fresh memory is slow, so large ones take a
+// thread each.
+template <class... Vectors>
+void allocate_together(Context& context, Index size, Vectors&... vectors) {
+  const auto allocate = [size](auto& vector) {
+    vector.reserve(size);
+    prefer_huge_pages(vector.data(), size);
+    vector.resize(size);
+  };
+  if (size < 1 << 18) return (allocate(vectors), ...);
+  context.for_each(sizeof...(vectors),
+                   [&](Index task, int) { ((task-- == 0 ? allocate(vectors) : void()), ...); });
+}
 
 // A stable counting sort of `size` items by key(item) < n_keys. Returns where each key's run
 // starts, and `size` last. place(begin, end, claim) must move each item of [begin, end), in

@@ -52,15 +52,6 @@ std::vector<std::int64_t> sort_entries(Context& context, Index size, std::int32_
       });
 }
 
-void allocate_cells(ObservedCells& cells, Index size, Context& context) {
-  const auto allocate = [&](Index array, int) {
-    if (array == 0) cells.means.resize(size);
-    if (array == 1) cells.cols.resize(size), cells.counts.resize(size);
-  };
-  if (size > kItemsPerTask) return context.for_each(2, allocate);
-  allocate(0, 0), allocate(1, 0);
-}
-
 // Fills `cells` from entries sorted by row and then column, whose rows begin at `starts`.
 void merge_repeats(Context& context, const Entry* entries, const std::vector<std::int64_t>& starts,
                    ObservedCells& cells) {
@@ -76,7 +67,7 @@ void merge_repeats(Context& context, const Entry* entries, const std::vector<std
     }
   });
   std::partial_sum(cells.starts.begin(), cells.starts.end(), cells.starts.begin());
-  allocate_cells(cells, cells.starts.back(), context);
+  allocate_together(context, cells.starts.back(), cells.means, cells.cols, cells.counts);
 
   std::vector<double> scatters(ceil_div(cells.n_rows, grain));
   context.for_chunks(cells.n_rows, grain, [&](Index begin, Index end, int) {
@@ -128,7 +119,7 @@ ObservedCells collapse_repeats(Context& context, const Observations& data, doubl
 ObservedCells transpose(Context& context, const ObservedCells& cells) {
   ObservedCells flipped;
   flipped.n_rows = cells.n_cols, flipped.n_cols = cells.n_rows, flipped.scatter = cells.scatter;
-  allocate_cells(flipped, cells.size(), context);
+  allocate_together(context, cells.size(), flipped.means, flipped.cols, flipped.counts);
   flipped.starts = sort_by_column(context, cells.starts, cells.cols.data(), cells.n_cols,
                                   [&](std::int32_t row, Index from, Index to) {
                                     flipped.cols[to] = row;

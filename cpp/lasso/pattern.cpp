@@ -174,8 +174,7 @@ Pattern::Pattern(Context& context, Index n_cols, std::vector<std::int64_t> start
   if (size() > std::numeric_limits<std::int32_t>::max()) {
     throw std::length_error("data: more than 2^31 - 1 cells are observed or held at max_abs");
   }
-  cols_.partners.resize(size());
-  positions_.resize(size());
+  allocate_together(context, size(), cols_.partners, positions_);
   cols_.starts = sort_by_column(context, rows_.starts, rows_.partners.data(), n_cols,
                                 [&](std::int32_t row, Index from, Index to) {
                                   cols_.partners[to] = row;

@@ -1,5 +1,4 @@
-// The constants here were tuned on simulated matrices, images and ratings. Speed changes little
-// within a factor of two of each.
+// The constants here were tuned on simulated matrices, images and ratings.
 #include "lasso/schedule.hpp"
 
 #include <cmath>
@@ -24,7 +23,8 @@ void Schedule::adapt(const Gap& gap, Index rank, Index gained, Index room) {
     round_.steps = kGrowingSteps;
   } else {
     round_.steps = std::max(round_.steps, kSteps);
-    // Conjugate gradients lose their history at each round, which hard problems cannot afford.
+    // Short rounds update the multipliers often; long ones let conjugate gradients keep their
+    // history.
     if (gap.from_smoothing + gap.from_box > gap.from_descent) {
       round_.steps = std::max(round_.steps * 3 / 4, kSteps);
     } else if (relative > 0.7 * best_gap_) {

@@ -24,7 +24,7 @@ struct Round {
   Index guards;       // the most that the rank can grow by
 };
 
-// Sets each round from how the last one went. This decides the speed, and never the result.
+// Sets each round from how the last one went. It affects speed, and never the gap's validity.
 class Schedule {
  public:
   // At a smoothing of `unit`, the threshold would be the typical singular value of the data.
