@@ -10,7 +10,7 @@ import pytest
 from malocate import _native
 
 TESTS = Path(__file__).parent
-KERNEL_TESTS = [TESTS / name for name in ("test_pairs.py",)]
+KERNEL_TESTS = [TESTS / f"test_{area}.py" for area in ("svd", "lasso", "pairs", "complete")]
 VECTOR_BITS = {"portable": 128, "baseline": 128, "avx2": 256, "avx512": 512}
 REPORT = "from malocate._native import *; print(instruction_set, core.vector_bits)"
 

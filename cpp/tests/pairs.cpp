@@ -56,7 +56,7 @@ TEST(Pairs, SortedRunsMayCrossWordsAndTasks) {
 
 TEST(Pairs, WideShapesUseEveryBitOfTheKey) {
   Context context(kThreads);
-  for (const Index side : {1'000'000L, 3'000'000'000L}) {
+  for (const Index side : {1'000'000LL, 3'000'000'000LL}) {
     const auto sample =
         numbered_sample(side, 140'000, [](Index i) { return mix_bits(i % 60'000); });
     expect_brute_force_pairs(sample, double_samples(context, sample));
