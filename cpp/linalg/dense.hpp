@@ -1,5 +1,6 @@
 // Dense building blocks, instantiated once for float and double. Results never depend on the
-// thread count, and all of them may be called from inside a task.
+// thread count. Calls that take about a second make checkpoints; shorter ones may run inside a
+// task.
 #pragma once
 
 #include <type_traits>
@@ -8,6 +9,9 @@
 #include "core/types.hpp"
 
 namespace malocate {
+
+// The side from which a factorisation makes checkpoints.
+inline constexpr Index kLongRunningSize = 1024;
 
 // A borrowed matrix with one unit stride: any block of a matrix in either memory order, or its
 // transpose. Unlike Eigen::Ref, it never copies.

@@ -16,7 +16,8 @@ constexpr Index kBlockBytes = 384 << 10;  // of packed b
 constexpr Index kDepth = 256;             // keeps a tile's rows of a in the first-level cache
 constexpr Index kStreams = 32;            // distant runs of memory that prefetchers can follow
 constexpr Index kPackedRows = 12 * tile::kRows;
-constexpr double kTaskWork = 4e6;  // multiply-adds that repay waking a thread
+constexpr double kTaskWork = 2e6;         // multiply-adds that repay waking a thread
+constexpr double kCheckpointWork = 3e10;  // about a second
 
 template <class Scalar>
 constexpr Index kBlockCols = kBlockBytes / sizeof(Scalar) / kDepth;
@@ -36,6 +37,19 @@ struct Job {
             scale,
             keep,
             reach + row - col};
+  }
+
+  Job terms(Index first, Index count, View<Scalar> sum, Scalar kept) const {
+    return {a.middle_cols(first, count), b.middle_rows(first, count), sum, scale, kept, reach};
+  }
+
+  // Split along the longest side, to be run in order.
+  std::pair<Job, Job> halves() const {
+    const Index rows = out.rows, cols = out.cols, longest = std::max({rows, cols, a.cols});
+    const Index half = longest / 2, rest = longest - half;
+    if (longest == a.cols) return {terms(0, half, out, keep), terms(half, rest, out, 1)};
+    if (longest == rows) return {part(0, 0, half, cols), part(half, 0, rest, cols)};
+    return {part(0, 0, rows, half), part(0, half, rows, rest)};
   }
 };
 
@@ -141,6 +155,12 @@ template <class Scalar, class Stored>
 void run(Context& context, const Job<Scalar, Stored>& job) {
   const Index rows = job.out.rows, cols = job.out.cols, depth = job.a.cols;
   const double work = static_cast<double>(rows) * round_up(cols, kLanes<Scalar>) * depth;
+  if (work > kCheckpointWork) {
+    const auto [first, second] = job.halves();
+    run(context, first);
+    context.checkpoint();
+    return run(context, second);
+  }
   // A small result of a long sum is split along the sum, so that each operand is read once.
   const Index slices = std::min({static_cast<Index>(work / kTaskWork), depth / std::max(rows, cols),
                                  depth / kDepth, (Index{1} << 22) / (rows * cols), Index{16}}) &
@@ -154,13 +174,7 @@ void run(Context& context, const Job<Scalar, Stored>& job) {
     const Index step = cols > kBlockCols<Scalar> ? kDepth : length;
     for (Index inner = begin; inner < begin + length; inner += step) {
       const Index count = std::min(step, begin + length - inner);
-      const Job<Scalar, Stored> part{job.a.block(0, inner, rows, count),
-                                     job.b.middle_rows(inner, count),
-                                     partial[slice],
-                                     job.scale,
-                                     1,
-                                     job.reach};
-      run_split_by_result(context, part, 0);
+      run_split_by_result(context, job.terms(inner, count, partial[slice], 1), 0);
     }
   });
   for (Index slice = 1; slice < slices; ++slice) partial[0] += partial[slice];

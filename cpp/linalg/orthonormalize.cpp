@@ -32,12 +32,13 @@ struct Pass {
 // Gram-Schmidt in the inner product `products`. A column whose remainder drowns in rounding is only
 // magnified, for the next pass to judge, and no later column is projected on it.
 template <class Scalar>
-Pass factorize(const Matrix<Scalar>& products) {
+Pass factorize(Context& context, const Matrix<Scalar>& products) {
   const Index size = products.rows();
   const Vector<double> squares = products.diagonal().template cast<double>();
   Pass pass{Matrix<double>::Zero(size, size), Matrix<double>::Zero(size, size)};
   Vector<double> column(size), trusted(size);
   for (Index j = 0; j < size; ++j) {
+    if (j > kLongRunningSize) context.checkpoint();
     auto along = pass.factor.col(j), recipe = pass.inverse.col(j);
     column = products.col(j).template cast<double>();
     recipe[j] = 1;
@@ -88,7 +89,7 @@ AlmostOrthonormal<Scalar> almost_orthonormalize(Context& context, View<const Sca
       settled &= overlap.col(j).squaredNorm() <= products(j, j);
     }
     if (replaced) continue;
-    const Pass pass = factorize(products);
+    const Pass pass = factorize(context, products);
     factor = product<Scalar>(context, pass.factor.template cast<Scalar>().eval(), factor);
     inverse = pass.inverse.template cast<Scalar>();
     if (settled && pass.growth <= kHarmlessGrowth) break;

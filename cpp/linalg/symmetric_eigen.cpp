@@ -77,7 +77,7 @@ double make_reflector(Column&& x) {
 
 // `a` is symmetric, with entries of at most 1, and padded with zeros to whole registers.
 template <class Scalar>
-Reduction<Scalar> reduce(Matrix<Scalar> a, Index size) {
+Reduction<Scalar> reduce(Context& context, Matrix<Scalar> a, Index size) {
   Vector<double> diagonal(size), off_diagonal(size);
   Matrix<Scalar> vectors = Matrix<Scalar>::Zero(a.rows(), 4);
   Scalar *v = &vectors(0, 0), *w = &vectors(0, 1), *next = &vectors(0, 2), *image = &vectors(0, 3);
@@ -87,6 +87,7 @@ Reduction<Scalar> reduce(Matrix<Scalar> a, Index size) {
     head(next, padded) = a.col(j).head(padded) - w[j] * head(v, padded) - v[j] * head(w, padded);
     diagonal[j] = next[j];
     if (j == 0) break;
+    if (j > kLongRunningSize) context.checkpoint();
     std::fill(next + j, next + padded, 0);
     off_diagonal[j - 1] = make_reflector(head(next, j));
     v[j] = w[j] = 0;
@@ -138,7 +139,7 @@ Eigensystem<Scalar> decompose(Context& context, const Matrix<Scalar>& matrix, In
   const Scalar scale = std::max(largest, std::numeric_limits<Scalar>::min());
   a *= 1 / scale;
 
-  const auto [reflectors, diagonal, off_diagonal] = reduce(std::move(a), size);
+  const auto [reflectors, diagonal, off_diagonal] = reduce(context, std::move(a), size);
   std::optional<Eigensystem<double>> inner;
   if (!all_values && 2 * leading <= size) {
     const double accuracy = std::max<double>(std::numeric_limits<Scalar>::epsilon() / 16,

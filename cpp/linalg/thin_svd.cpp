@@ -25,6 +25,7 @@ Matrix<double> rotate_apart(Context& context, Matrix<double>& a, double negligib
       return inner * inner > negligible * negligible * std::max(squares[i], squares[j]);
     };
     for (Index i = 0; i < size; ++i) {
+      if (size > kLongRunningSize) context.checkpoint();
       for (Index j = i + 1; j < size; ++j) {
         if (!matters(products(j, i), i, j)) continue;
         const double inner = a.col(i).dot(a.col(j)), half = (squares[i] - squares[j]) / 2;

@@ -15,6 +15,8 @@ namespace {
 constexpr double kRounding = 32;
 // Single precision is tried down to this tolerance, on products that cost enough to matter.
 constexpr double kRoughTolerance = 1e-9, kRoughCost = 4e4;
+// Below this, a call takes a millisecond or two, and starting threads would slow it.
+constexpr double kThreadedWork = 6e7;
 
 template <class Scalar>
 class FormedNormal final : public Normal<Scalar> {
@@ -248,7 +250,9 @@ Svd<Scalar> randomized_svd(Context& context, Operator<Scalar>& matrix,
                            const SvdSettings& settings) {
   const bool rough_first = std::is_same_v<Scalar, double> && settings.tol >= kRoughTolerance &&
                            matrix.cost() >= kRoughCost;
-  return Solver<Scalar>(context, matrix, settings).solve(rough_first);
+  Context serial;
+  const bool is_small = matrix.cost() * (settings.count + 32) < kThreadedWork;
+  return Solver<Scalar>(is_small ? serial : context, matrix, settings).solve(rough_first);
 }
 
 template Svd<float> randomized_svd(Context&, Operator<float>&, const SvdSettings&);

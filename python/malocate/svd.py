@@ -87,6 +87,7 @@ def randomized_svd(
     shape = _matrix_shape(matrix.shape)
     count = min(n_components, *shape)
     _checks.dense_size("n_components", (max(shape), count))
+    _checks.dense_size("M", (min(shape), count + 100))  # the Krylov basis
     match = _power_method(n_iter, n_oversamples, n_components, shape)
     options = count, tol, _runtime.seed(random_state), match, bool(flip_sign), _MAX_STEPS
     values, solve = _sparse_solver(matrix, tol) if is_sparse(matrix) else _dense_solver(matrix)
@@ -128,11 +129,11 @@ def _working_type(values: NDArray[Any]) -> type[np.floating[Any]]:
 
 
 def _dense_solver(matrix: NDArray[Any]) -> tuple[_Reals, Callable[..., Any]]:
-    _checks.dense_size("M", (matrix.shape[0], matrix.shape[1]))
-    values = np.require(matrix, _working_type(matrix), "A")
-    if values.itemsize not in values.strides:
-        values = values.copy(order="K")
-    return values, core.dense_svd
+    dtype = _working_type(matrix)
+    if matrix.dtype != dtype or not matrix.flags.aligned or matrix.itemsize not in matrix.strides:
+        _checks.dense_size("M", (matrix.shape[0], matrix.shape[1]))
+        matrix = np.array(matrix, dtype)
+    return matrix, core.dense_svd
 
 
 def _sparse_solver(matrix: Any, tol: float) -> tuple[_Reals, Callable[..., Any]]:
