@@ -2,7 +2,8 @@
 
 The soft-impute peers are handed what they would otherwise have to search for: the equivalent
 penalty λ·T·σ, the solution's rank, and the moment to stop. They are timed until their objective is
-within the tolerance of the minimum; ours also has to prove that it is. A peer "short of target"
+within the tolerance of the minimum; ours also has to prove that it is, except in its last row.
+ A peer "short of target"
 was cut off by a time limit, so its ratio is a lower bound.
 
 C is the constant of the penalty, 0.5 by default. Without repeats, that default fits 200×200 and
@@ -60,8 +61,8 @@ class Problem:
         self.shrinkage = self.penalty * len(data) * deviation
         self.rank = min(best.rank + 2, min(data.shape) - 1)
 
-    def ours(self, threads: int) -> float:
-        return ma.sqrt_lasso(self.data, self.penalty, tol=self.tol, n_threads=threads).objective
+    def ours(self, threads: int, tol: float) -> float:
+        return ma.sqrt_lasso(self.data, self.penalty, tol=tol, n_threads=threads).objective
 
     def objective(self, matrix: np.ndarray, nuclear_norm: float) -> float:
         residuals = self.data.values - matrix[self.data.rows, self.data.cols]
@@ -134,6 +135,15 @@ class Problem:
         cp.Problem(cp.Minimize(goal)).solve(cp.SCS, eps=self.tol, time_limit_secs=self.time_limit)
         return self.objective(matrix.value, np.linalg.norm(matrix.value, "nuc"))
 
+    def variants(self) -> list[Contender]:
+        proved = [{"tol": self.tol}]
+        reached = [{"tol": tol} for tol in (1e-1, 3e-2, 1e-2, 3e-3, 1e-3, self.tol)]
+        return [
+            Contender("malocate", self.ours, proved),
+            Contender("malocate", self.ours, proved, threads=[1]),
+            Contender("malocate, stopped like the peers", self.ours, reached),
+        ]
+
     def peers(self) -> dict[str, Contender]:
         # Small problems gain nothing from threads, and large ones are too slow to run twice.
         threads = [1] if math.prod(self.data.shape) < 10**5 else [CORES]
@@ -178,7 +188,7 @@ def main() -> None:
             problem = Problem(load(), constant, tol, limit * options.patience)
             table.case(
                 name,
-                ours=[Contender("malocate", problem.ours, threads=[n]) for n in (CORES, 1)],
+                ours=problem.variants(),
                 peers=[problem.peers()[peer] for peer in peers],
                 error=lambda objective, least=problem.minimum: max(objective / least - 1, 0),
                 target=tol,

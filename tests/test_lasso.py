@@ -152,6 +152,12 @@ def test_small_penalty_interpolates_and_large_penalty_gives_zero():
     assert zero.objective == pytest.approx(np.sqrt(np.mean(data.values**2)))
 
 
+def test_every_tiny_penalty_gives_the_same_interpolant():
+    data = draw((30, 20), 250, repeats=False)
+    norms = [ma.sqrt_lasso(data, penalty).objective / penalty for penalty in (1e-4, 1e-7, 1e-10)]
+    assert norms == pytest.approx([norms[0]] * 3, rel=2e-4)
+
+
 @pytest.mark.parametrize("values", [[0.0, 0.0], [1.0, -1.0]])
 def test_means_of_zero_give_the_zero_matrix(values):
     fit = ma.sqrt_lasso(ma.Observations([1, 1], [2, 2], values, (3, 4)))

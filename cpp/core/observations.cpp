@@ -116,17 +116,4 @@ ObservedCells collapse_repeats(Context& context, const Observations& data, doubl
   return cells;
 }
 
-ObservedCells transpose(Context& context, const ObservedCells& cells) {
-  ObservedCells flipped;
-  flipped.n_rows = cells.n_cols, flipped.n_cols = cells.n_rows, flipped.scatter = cells.scatter;
-  allocate_together(context, cells.size(), flipped.means, flipped.cols, flipped.counts);
-  flipped.starts = sort_by_column(context, cells.starts, cells.cols.data(), cells.n_cols,
-                                  [&](std::int32_t row, Index from, Index to) {
-                                    flipped.cols[to] = row;
-                                    flipped.means[to] = cells.means[from];
-                                    flipped.counts[to] = cells.counts[from];
-                                  });
-  return flipped;
-}
-
 }  // namespace malocate

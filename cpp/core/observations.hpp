@@ -35,16 +35,4 @@ struct ObservedCells {
 // Values are divided by `unit`.
 ObservedCells collapse_repeats(Context& context, const Observations& data, double unit = 1);
 
-ObservedCells transpose(Context& context, const ObservedCells& cells);
-
-inline ObservedCells collapse_repeats(const Observations& data) {
-  Context serial;
-  return collapse_repeats(serial, data);
-}
-
-inline ObservedCells transpose(const ObservedCells& cells) {
-  Context serial;
-  return transpose(serial, cells);
-}
-
 }  // namespace malocate

@@ -87,6 +87,7 @@ double DataTerm::update_multiplier(Context& context, const Vector<Scalar>& pull)
     return Eigen::Array3d((weighted * u).sum(),
                           (weighted * as_doubles(means_, begin, length)).sum(), residual_squares);
   });
+  residuals_settled_ = std::abs(sums[2] - update_squares_) < 0.2 * sums[2];
   update_squares_ = sums[2];
   const double scatter_z = std::sqrt(scatter_) + smoothing_ * scatter_multiplier_;
   const double divisor = scale(sums[0] + scatter_z * scatter_z);
@@ -105,6 +106,14 @@ double DataTerm::dual_value(double shrink) const {
   return shrink * multiplier_dot_means_ + (loss_ == Loss::kNorm
                                                ? std::sqrt(scatter_ * std::max(1 - squares, 0.0))
                                                : (scatter_ - squares) / 2);
+}
+
+double DataTerm::mismatch() const {
+  const double exact = value() + alignment() - dual_value();
+  if (loss_ != Loss::kNorm || scatter_ > 0 || residuals_settled_) return exact;
+  // A tiny penalty leaves u far inside its ball. Residuals on their way to zero then count only
+  // as much as u does.
+  return exact - (1 - std::sqrt(multiplier_squares_)) * value();
 }
 
 template double DataTerm::smooth(Context&, double, Vector<float>&);

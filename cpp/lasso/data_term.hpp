@@ -42,6 +42,8 @@ class DataTerm {
 
   // The loss's share of the dual objective at shrink·u.
   double dual_value(double shrink = 1) const;
+  // How far u is from a gradient at the factors last evaluated: f(r) + f*(u) − ⟨u, r⟩.
+  double mismatch() const;
   // ⟨u, M⟩ at the factors last evaluated.
   double alignment() const { return multiplier_dot_means_ - multiplier_dot_residuals_; }
 
@@ -58,6 +60,7 @@ class DataTerm {
   double mean_squares_ = 0, residual_squares_ = 0, mean_dot_residuals_ = 0;
 
   double smoothing_ = 0, update_squares_ = 0;
+  bool residuals_settled_ = false;
   Vector<double> multipliers_;
   double scatter_multiplier_ = 0;
   double multiplier_squares_ = 0, multiplier_dot_means_ = 0, multiplier_dot_residuals_ = 0;

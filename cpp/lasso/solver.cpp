@@ -162,7 +162,7 @@ class Solver {
       feasible_share_ = box_.scan(context(), stacked_, n_rows_);
       gap_.primal = data_.value(feasible_share_) + feasible_share_ * regulariser_;
     }
-    gap_.from_smoothing = data_.value() + data_.alignment() - data_.dual_value();
+    gap_.from_smoothing = data_.mismatch();
     gap_.from_box = std::abs(gap_.primal - unconstrained + box_.dual_cost() - box_.alignment());
     gap_.from_descent = std::abs(regulariser_ - data_.alignment() + box_.alignment()) +
                         std::abs(data_.dual_value() - box_.dual_cost() - gap_.dual);
