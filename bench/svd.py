@@ -1,7 +1,7 @@
 """Times randomized_svd beside scikit-learn, fbpca, and SciPy's PROPACK and ARPACK.
 
 By default it runs a covering set, in which every shape, spectrum, rank and tolerance appears.
-`--full` runs every combination, which takes about an hour.
+`--full` runs every combination, which takes far longer.
 """
 
 import argparse
@@ -89,7 +89,7 @@ def problems(
         ((4000, 2000), "slow", [(10, tight), (50, loose), (200, tight)]),
         ((4000, 2000), "clustered", [(10, loose), (50, tight), (200, loose)]),
         ((100_000, 500), "fast", [(50, loose)]),
-        ((100_000, 500), "slow", [(10, loose), (200, loose)]),
+        ((100_000, 500), "slow", [(10, loose)]),
         ((100_000, 500), "clustered", []),
         ((500, 100_000), "fast", [(10, tight)]),
         ((500, 100_000), "slow", []),
@@ -104,7 +104,7 @@ def problems(
     yield (
         "sparse 70,000×10,000, 10M entries",
         partial(ratings, (70_000, 10_000), 10**7),
-        [(10, loose), (50, tight)],
+        [(10, tight), (50, loose)],
     )
     for image, runs in [("camera", [(50, loose)]), ("retina", [(10, loose), (200, tight)])]:
         yield f"image {image}", lambda rank, name=image: solved(datasets.image(name), rank), runs
@@ -132,7 +132,7 @@ def run_svds(solver: str, matrix: Any, rank: int, _: int, tol: float) -> Any:
 
 
 def power_settings(problem: Problem, rank: int, tol: float) -> list[dict[str, int]]:
-    """The power method's cheapest steps and oversamples for `tol`, then two more steps to try.
+    """The power method's cheapest steps and oversamples for `tol`, then more steps to try.
 
     Trying every setting on the matrix would take hours, but the method's error depends only on the
     spectrum, so it is simulated on a diagonal matrix. A sparse matrix's unknown tail is taken to
@@ -140,7 +140,7 @@ def power_settings(problem: Problem, rank: int, tol: float) -> list[dict[str, in
     """
     matrix, known = problem
     positions = np.arange(len(known), min(matrix.shape)) + 1
-    values = np.r_[known, known[-1] * (len(known) / positions) ** 0.3][:2000, None] / known[0]
+    values = np.r_[known, known[-1] * (len(known) / positions) ** 0.2][:2000, None] / known[0]
     rng = np.random.default_rng(0)
     best = np.inf, 20, rank
     for extra in sorted({2, 10, 25, 50, rank // 2, rank}):
@@ -156,16 +156,16 @@ def power_settings(problem: Problem, rank: int, tol: float) -> list[dict[str, in
                 best = cost, steps, width - rank
             basis = values * basis
     _, steps, extra = best
-    return [
-        {"n_iter": n, "n_oversamples": extra} for n in (steps, steps + 1, steps + 1 + steps // 2)
-    ]
+    # Where it needs many steps, the method is far behind Lanczos and one try shows as much.
+    tries = (steps, steps + 1, steps + 3) if steps < 7 else (steps + 1,)
+    return [{"n_iter": n, "n_oversamples": extra} for n in tries]
 
 
 def compare(table: Comparison, name: str, problem: Problem, rank: int, tol: float) -> None:
     matrix, exact = problem
     settings = power_settings(problem, rank, tol)
     # SciPy squares its tolerance for ARPACK, and both solvers bound residuals, not values.
-    residuals = [{"tol": tol**power} for power in (1 / 8, 1 / 4, 1 / 2, 1)]
+    residuals = [{"tol": float(f"{tol**power:.1g}")} for power in (1 / 8, 1 / 4, 1 / 2, 1)]
     table.case(
         name,
         Contender(

@@ -76,7 +76,8 @@ class Lanczos {
     normal_.apply_normal(context_, next_, image_);
     const Scalar largest = largest_magnitude(image_);
     if (found_ == 0 && !is_in_range<Scalar>(largest)) return false;
-    unit_ = std::max(largest, std::numeric_limits<Scalar>::min());
+    // What earlier stages have left may be exactly zero.
+    unit_ = std::max<Scalar>(largest, std::pow(kEpsilon<Scalar>, 2) * input_.goal.largest);
     next_ = image_ * (1 / unit_);
     orthonormalize<Scalar>(context_, input_.found, next_);
     return true;

@@ -32,7 +32,7 @@ struct Svd {
   RowMatrix<Scalar> left, right;
   Vector<Scalar> values;
   bool converged = true;
-  // False if the matrix is zero, is not finite, or has a norm outside about 1e±100 (1e-8 to 1e14
+  // False if the matrix is zero, is not finite, or has a norm outside about 1e±100 (1e-8 to 1e13
   // for float), where its square cannot be worked with. The values are then zero.
   bool in_range = true;
 };
