@@ -39,6 +39,10 @@ foreach(isa IN LISTS instruction_sets)
     # GCC reports its own AVX-512 intrinsics as uninitialised.
     $<$<CXX_COMPILER_ID:GNU>:-Wno-maybe-uninitialized -Wno-uninitialized -Wno-psabi>)
   target_link_libraries(numerics_${isa} PUBLIC Threads::Threads)
+  # Parsing Eigen once saves a quarter of a clean build, but would defeat a cache such as ccache.
+  if(NOT CMAKE_CXX_COMPILER_LAUNCHER)
+    target_precompile_headers(numerics_${isa} PRIVATE cpp/core/context.hpp)
+  endif()
 endforeach()
 
 if(MALOCATE_PYTHON)
