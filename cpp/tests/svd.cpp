@@ -83,7 +83,7 @@ TEST(Svd, RefusesASparseIndexOutsideTheShape) {
 }
 
 TEST(Svd, CanBeInterrupted) {
-  Context context(kThreads, interrupt_at(2));
+  Context context(kThreads, interrupt_at(1));
   const auto dense = random_matrix(700, 600);
   EXPECT_THROW(randomized_svd(context, *dense_operator<double>(dense), {}), Interrupted);
 }
