@@ -52,6 +52,12 @@ def test_balanced_cells_fill_up_the_thinnest_rows():
     assert cols.std() < 2
 
 
+def test_balanced_cells_reach_the_short_rows_of_a_ragged_mask():
+    space = CellSpace((40, 40), False, np.tri(40, dtype=bool))
+    rows, _ = space.locate(design.balanced(space, NOTHING, 400, np.random.default_rng(0)))
+    assert np.count_nonzero(rows < 5) >= 11  # of 15; uniform draws would give 7
+
+
 def test_unseen_cells_are_uniform():
     space, rng, taken = (
         CellSpace((3, 4), False, None),

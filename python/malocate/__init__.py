@@ -1,7 +1,7 @@
 """Active multiple matrix completion, with honest error bounds."""
 
 from ._runtime import ConvergenceWarning
-from .allocation import Interrupted, Market, MarketResult, Request, Result, allocate
+from .allocation import Market, MarketResult, Request, Result, Run, allocate
 from .completion import Completion
 from .completion.api import complete
 from .confidence import ErrorBound, estimate_error
@@ -18,13 +18,13 @@ __all__ = [
     "ConvergenceWarning",
     "DoubleSamples",
     "ErrorBound",
-    "Interrupted",
     "Market",
     "MarketResult",
     "MarketStatus",
     "Observations",
     "Request",
     "Result",
+    "Run",
     "Study",
     "StudyFileError",
     "allocate",

@@ -92,6 +92,8 @@ def value_range(value: object) -> ValueRange | None:
     low, high = (number("value_range", end) for end in _pair("value_range", value, "(low, high)"))
     if not -math.inf < low < high < math.inf:
         raise ValueError(f"value_range must be finite with low < high, not {value!r}")
+    if not 1e-150 < high - low < 1e150:
+        raise ValueError(f"value_range {value!r} is too wide or narrow to square; rescale the data")
     return low, high
 
 

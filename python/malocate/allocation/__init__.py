@@ -2,7 +2,7 @@
 
 from .market import Market
 from .result import MarketResult, Result
-from .run import Interrupted, allocate
+from .run import Run, allocate
 from .state import Request
 
-__all__ = ["Interrupted", "Market", "MarketResult", "Request", "Result", "allocate"]
+__all__ = ["Market", "MarketResult", "Request", "Result", "Run", "allocate"]

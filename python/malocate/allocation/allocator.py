@@ -244,9 +244,9 @@ class Allocator:
 
     def _check_size(self, budget: float) -> None:
         markets = [ledger.market for ledger in self.state.ledgers.values()]
-        capacity = sum(math.inf if market.repeatable else market.cells.count for market in markets)
-        cells = min(budget / max(market.cost for market in markets), capacity)
-        if cells > MAX_CELLS_BOUGHT and self.state.settings.target_error is None:
+        capacities = (math.inf if x.repeatable else x.cells.count for x in markets)
+        pairs = zip(markets, capacities, strict=True)
+        if max(min(budget / market.cost, most) for market, most in pairs) > MAX_CELLS_BOUGHT:
             raise ValueError(f"budget {budget:g} buys more than {MAX_CELLS_BOUGHT:,} cells")
 
     def _request(self, request_id: int) -> tuple[Ledger, Record]:

@@ -10,12 +10,12 @@ from .._types import Mask
 from ..completion import Completion
 from ..confidence import ErrorBound
 from ..confidence.calibrated import calibrated_bound
-from ..confidence.estimate import with_guarantee
+from ..confidence.estimate import scope_of, with_guarantee
 from ..confidence.guarantee import guaranteed_loss
 from ..confidence.noise import Repeats, find_repeats
 from ..observations import Observations
 from .cells import distinct
-from .explanation import explain
+from .explanation import explain, sharpen
 from .fitting import fit_market
 from .policy import CONFIDENCE, Bound, Estimator
 from .sample import Sample
@@ -52,17 +52,21 @@ class FitJob:
         validation = sample[held & (sample.purposes == Purpose.VALIDATION)]
 
         fit = fit_market(market, training, self.method, self.warm_start, self.seed, n_threads)
-        held_out, explained = validation.observations(), None
+        held_out = validation.observations()
         if self.bound is None:
             noise = self._noise(held_out, held)
             unknown = max(unknown_cells(sample), 1)
             measured = calibrated_bound(
                 fit, held_out, training, noise, self.confidence, population=unknown
             )
-            measured = replace(measured, scope="matrix", confidence=CONFIDENCE)
-            explained = explain(fit, training, len(learnt), market, measured, noise)
+            asked = sample[sample.purposes != Purpose.SUPPLIED].observations()
+            measured = replace(measured, scope=scope_of(asked), confidence=CONFIDENCE)
+            point = explain(fit, training, len(learnt), market, measured, noise)
+            point = point or sharpen(fit, held_out, asked.values, len(learnt), measured)
         else:
             measured = custom_bound(self.bound, fit, held_out, training)
+            level, spread = min(measured.estimate, measured.upper), measured.standard_error
+            point = CurvePoint(len(learnt), level, spread if math.isfinite(spread) else 0.0)
 
         error = over_all_cells(measured, sample)
         if self.risk is not None and self.bound is None:
@@ -71,7 +75,7 @@ class FitJob:
         return Assessment(
             with_known_cells(fit, sample),
             error,
-            explained or CurvePoint(len(learnt), measured.estimate, measured.standard_error),
+            point,
             self.revision,
             tuple(distinct(sample.record_ids).tolist()),
             int(sample.answered.sum()),
@@ -95,11 +99,11 @@ def custom_bound(
     if not len(held_out) or not len(training):
         return ErrorBound()
     result = bound(fit, held_out, training)
-    if isinstance(result, ErrorBound):
-        return result
-    if not isinstance(result, Real) or not float(result) >= 0:
+    if isinstance(result, Real):
+        result = ErrorBound(estimate=float(result), upper=float(result), standard_error=0.0)
+    if not isinstance(result, ErrorBound) or math.isnan(result.estimate) or not result.upper >= 0:
         raise TypeError(f"bound must return an ErrorBound or a number ≥ 0, not {result!r}")
-    return ErrorBound(estimate=float(result), upper=float(result), standard_error=0.0)
+    return result
 
 
 def unknown_cells(sample: Sample) -> float:
@@ -127,7 +131,7 @@ def market_guarantee(fit: Completion, sample: Sample, trusted: Sample, risk: flo
         loss = guaranteed_loss(
             fit, trusted.observations(), market.value_range, risk, uniform_over=over
         )
-        return loss - (market.noise_variance or 0.0)
+        return (loss - (market.noise_variance or 0.0)) * market.cells.mirror_factor
 
     # Only the last request's draws are uniform over cells that nothing since has been chosen from.
     last = sample.record_ids[sample.purposes != Purpose.SUPPLIED].max(initial=0)
@@ -140,7 +144,7 @@ def market_guarantee(fit: Completion, sample: Sample, trusted: Sample, risk: flo
     refused = unknown - never_asked - (len(draws) - len(held_out))
     now_exact = float(np.sum((held_out.values - fit.predict(held_out.rows, held_out.cols)) ** 2))
     total = (never_asked + len(draws)) * loss - now_exact + refused * worst
-    return min(total, unknown * worst) / market.cells.count
+    return min(total, unknown * worst) / market.cells.count * market.cells.mirror_factor
 
 
 def over_all_cells(bound: ErrorBound, sample: Sample) -> ErrorBound:

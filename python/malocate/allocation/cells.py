@@ -50,11 +50,16 @@ class CellSpace:
         n_rows, n_cols = self.shape
         return np.full(n_rows, n_cols), np.full(n_cols, n_rows)
 
-    @property
+    @cached_property
     def even(self) -> bool:
         """Whether covering rows and columns evenly also gives each cell about the same chance."""
         sizes = (sizes[sizes > 0] for sizes in self.line_sizes)
         return all(size.max() <= 1.1 * size.min() for size in sizes)
+
+    @property
+    def mirror_factor(self) -> float:
+        """The most that a mean over entries can exceed one over cells, for the diagonal's sake."""
+        return 2 * self.count / self.entries if self.symmetric else 1.0
 
     @cached_property
     def _diagonal_cells(self) -> Indices:

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from .._types import Floats
+from .market import Market
 from .state import CurvePoint
 
 # Before evidence, error is taken to fall as size^−slope with this mean and deviation.
@@ -20,12 +21,13 @@ _FLATTEST, _STEEPEST = 0.2, 2.0
 
 @dataclass(frozen=True)
 class Curve:
-    """error(n) = floor + (error − floor)·((size − pole)/(n − pole))^slope, on unknown cells."""
+    """error(n) = error·((size − pole)/(n − pole))^slope, on unknown cells."""
 
     size: float
     error: float
     slope: float
-    floor: float = 0.0
+    #: The standard error of log `error`.
+    spread: float = 0.0
     pole: float = 0.0
     #: The size at which every cell is known, in a market that is not repeatable.
     complete_at: float = math.inf
@@ -38,8 +40,9 @@ class Curve:
 
     def __call__(self, sizes: Floats) -> Floats:
         shrink = (self.size - self.pole) / (np.maximum(sizes, self.size) - self.pole)
-        unknown = np.maximum(1 - sizes / self.complete_at, 0)
-        return (self.floor + (self.error - self.floor) * shrink**self.slope) * unknown
+        # Copies in supplied data count in the size, so it can pass the number of cells.
+        unknown = np.maximum(1 - sizes / self.complete_at, 1e-9)
+        return self.error * shrink**self.slope * unknown
 
     def size_for(self, target: float) -> float:
         """The size at which the error reaches `target`; infinite if that is out of sight."""
@@ -48,22 +51,27 @@ class Curve:
         return min(float(sizes[reached[0]]), self.complete_at) if len(reached) else math.inf
 
 
-def fit_curve(points: Sequence[CurvePoint], complete_at: float) -> Curve | None:
+def fit_curve(points: Sequence[CurvePoint], market: Market) -> Curve | None:
+    complete_at = math.inf if market.repeatable else market.cells.count
     points = [point for point in points if point.size and math.isfinite(point.error)]
     if not points:
         return None
     last = points[-1]
-    if last.explained is not None:
-        error, floor, pole = last.explained
-        return Curve(
-            last.size, error, 1.0, floor, pole, complete_at, True, False, last.mostly_noise
-        )
-    error, slope, stalled = _power_law(points)
-    return Curve(last.size, error, slope, complete_at=complete_at, stalled=stalled)
+    if last.pole is None:
+        return _power_law(points, complete_at)
+    return Curve(
+        last.size,
+        last.error,
+        slope=1.0,
+        spread=last.standard_error / (last.error or 1),
+        pole=last.pole,
+        explained=True,
+        doubtful=last.mostly_noise,
+    )
 
 
-def _power_law(points: Sequence[CurvePoint]) -> tuple[float, float, bool]:
-    """The present error, its slope and whether it has stalled, by local regression on logs."""
+def _power_law(points: Sequence[CurvePoint], complete_at: float) -> Curve:
+    """A local regression of log error on log size."""
     # An estimate at or below zero is not evidence of a tiny error.
     errors = np.array([max(point.error, point.standard_error, 1e-300) for point in points])
     noise = np.array([point.standard_error for point in points]) / errors
@@ -72,9 +80,16 @@ def _power_law(points: Sequence[CurvePoint]) -> tuple[float, float, bool]:
     after_cliff = logs - logs[-1] <= _CLIFF_SLOPE * np.abs(back) + 3 * np.hypot(noise, noise[-1])
     weights = after_cliff / (0.02**2 + noise**2 + (_CURVATURE * back**2) ** 2)
 
-    mean_back, mean_log = (float(np.average(x, weights=weights)) for x in (back, logs))
-    evidence = float(weights @ (back - mean_back) ** 2)
+    total = float(weights.sum())
+    mean_back, mean_log = float(weights @ back) / total, float(weights @ logs) / total
+    evidence = float(weights @ (back - mean_back) ** 2) + 1 / _PRIOR_SPREAD**2
     trend = float(weights @ ((back - mean_back) * (logs - mean_log)))
-    slope = (trend + _PRIOR_SLOPE / _PRIOR_SPREAD**2) / (evidence + 1 / _PRIOR_SPREAD**2)
-    error = math.exp(mean_log - slope * mean_back)
-    return error, min(max(slope, _FLATTEST), _STEEPEST), slope < _FLATTEST
+    slope = (trend + _PRIOR_SLOPE / _PRIOR_SPREAD**2) / evidence
+    return Curve(
+        points[-1].size,
+        math.exp(mean_log - slope * mean_back),
+        slope=min(max(slope, _FLATTEST), _STEEPEST),
+        spread=math.sqrt(1 / total + mean_back**2 / evidence),
+        complete_at=complete_at,
+        stalled=slope < _FLATTEST,
+    )

@@ -54,7 +54,32 @@ def _match_lines(space: CellSpace, taken: Indices, count: int, rng: np.random.Ge
         chosen.append(cells[free])
         taken = np.sort(np.concatenate([taken, cells[free]]))
         rows, cols = rows[~free], cols[~free]
-    return np.concatenate([*chosen, unseen(space, taken, count - sum(map(len, chosen)), rng)])
+    count -= sum(map(len, chosen))
+    if not count or space.even:
+        return np.concatenate([*chosen, unseen(space, taken, count, rng)])
+    return np.concatenate([*chosen, _neediest(space, taken, rows, cols, count, rng)])
+
+
+def _neediest(
+    space: CellSpace,
+    taken: Indices,
+    row_slots: Indices,
+    col_slots: Indices,
+    count: int,
+    rng: np.random.Generator,
+) -> Indices:
+    """Free cells, favouring those whose lines have many slots to fill and few cells to do it with.
+
+    Random pairing seldom hits the few cells that a ragged mask leaves in a short line.
+    """
+    free = np.delete(np.arange(space.count), taken)
+    rows, cols = space.locate(free)
+    if space.symmetric:
+        row_slots = col_slots = np.concatenate([row_slots, col_slots])
+    need = np.full(len(free), 1e-9)
+    for lines, slots, side in zip((rows, cols), (row_slots, col_slots), space.shape, strict=True):
+        need += np.bincount(slots, minlength=side)[lines] / np.bincount(lines)[lines]
+    return free[np.argpartition(rng.random(len(free)) / need**4, count - 1)[:count]]
 
 
 def _slots(

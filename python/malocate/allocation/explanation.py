@@ -1,8 +1,9 @@
-"""Whether a fit explains its own error.
+"""What a fit shows of its market's learning curve, more precisely than its held-out draws alone.
 
-Held-out draws measure an error to 20% or so. Once a fit has found the rank, its residuals and
-degrees of freedom predict the same error to a few per cent, and the measurement only has to confirm
-that. The prediction steers; it never enters a bound.
+Those measure an error to 20% or so. Once a fit has found the rank, its residuals and degrees of
+freedom predict the same error to a few per cent, and the measurement only has to confirm that.
+Before then, the error follows the spread of the values, which every answer measures. These figures
+steer; they never enter a bound.
 """
 
 import math
@@ -32,11 +33,14 @@ def explain(
     measured: ErrorBound,
     noise: Repeats | float,
 ) -> CurvePoint | None:
-    """The measured error with the fit's prediction of it, unless the data refute that."""
-    if fit.degrees_of_freedom is None:
+    """The fit's prediction of its error, unless the data refute that.
+
+    Only measured noise can show that residuals are noise, and not structure that the fit missed.
+    """
+    if fit.degrees_of_freedom is None or measured.includes_noise or not market.repeatable:
         return None
     most = fit.rank * (sum(market.shape) - fit.rank) / (1 + market.symmetric) + 1
-    freedom, cells = min(fit.degrees_of_freedom, most), market.cells.count
+    freedom, cells = min(max(fit.degrees_of_freedom, 1), most), market.cells.count
     if len(training) < 1.1 * freedom + 2:
         return None
     keys = np.sort(training.rows * market.shape[1] + training.cols)
@@ -49,21 +53,38 @@ def explain(
     shares = np.bincount(visits) / cells
     shares[0] = 1 - len(visits) / cells
     leverage = _leverage(shares, freedom / cells)
-    excess = variance * leverage * _thinness(training, market, freedom)
-    if market.repeatable:
-        excess *= float(shares @ (1 / (1 + leverage * np.arange(len(shares)))))
-    floor = variance if measured.includes_noise or not market.repeatable else 0.0
-
-    error = floor + excess
-    if floor > 0.9 * error or _refuted(error, measured):
+    error = variance * leverage * _thinness(training, market, freedom)
+    error *= float(shares @ (1 / (1 + leverage * np.arange(len(shares)))))
+    if _refuted(error, measured) or variance > (1 + _SHARE) * _most_noise(noise):
         return None
-    if not floor and variance > (1 + _SHARE) * _most_noise(noise):
-        return None  # the fit takes some of the signal for noise
+
     # The realised error scatters like a χ², and a margin for that is cheap in a small market.
-    error += excess * _SCATTER * math.sqrt(2 / (freedom + 8))
-    explained = error, floor, freedom * size / len(training)
-    mostly_noise = variance > float(training.values.var()) / 2
-    return CurvePoint(size, measured.estimate, measured.standard_error, explained, mostly_noise)
+    error *= 1 + _SCATTER * math.sqrt(2 / (freedom + 8))
+    pole = freedom * size / len(training)
+    spread = math.sqrt(pole) / (size - pole)  # the pole is uncertain by about its square root
+    return CurvePoint(
+        size, error, spread * error, pole, variance > float(training.values.var()) / 2
+    )
+
+
+def sharpen(
+    fit: Completion, held_out: Observations, answers: Floats, size: int, measured: ErrorBound
+) -> CurvePoint:
+    """The measured error, corrected for held-out values that spread more or less than all do."""
+    draws, unit = len(held_out), float(answers.var()) if len(answers) else 0.0
+    if draws < 2 or not unit:
+        return CurvePoint(size, measured.estimate, measured.standard_error)
+    losses = (held_out.values - fit.predict(held_out.rows, held_out.cols)) ** 2 / unit
+    control, everywhere = ((x - answers.mean()) ** 2 / unit for x in (held_out.values, answers))
+    (variance, covariance), (_, loss_variance) = np.cov(control, losses).tolist()
+    slope = min(max(covariance / variance, 0), 1) if variance else 0.0
+    error = max(measured.estimate / unit + slope * (1 - float(control.mean())), 0)
+
+    from_noise = max((measured.standard_error / unit) ** 2 - loss_variance / draws, 0)
+    # A few draws that happen to be small also happen to agree, so Gaussian scatter is the least.
+    left = max(float(np.var(losses - slope * control, ddof=1)), 2 * (1 - slope) * error**2)
+    spread = from_noise + left / draws + slope**2 * float(everywhere.var()) / len(answers)
+    return CurvePoint(size, unit * error, unit * math.sqrt(spread))
 
 
 def _refuted(error: float, measured: ErrorBound) -> bool:

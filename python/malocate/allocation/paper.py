@@ -29,6 +29,8 @@ class PaperPolicy(Policy):
             raise ValueError(
                 f'market {market.name!r} has no value_range, which strategy="paper" needs'
             )
+        if self.estimator is not None:
+            raise ValueError('method cannot be a callable with strategy="paper": it uses the lasso')
         side = max(market.shape)
         batch = 4 * math.ceil((side * math.log(side) + 1) / 2)
         return batch if market.repeatable else min(batch, market.cells.count)
@@ -122,7 +124,8 @@ def _new_samples(ledger: Ledger, count: int, rng: np.random.Generator) -> Draw:
     else:
         taken = Sample.of(market, ledger.records.values()).cells
         cells = design.unseen(market.cells, taken, count, rng)
-    purposes = np.where(2 * np.arange(count) < count, Purpose.TRAINING, Purpose.VALIDATION)
+    judging = (ledger.asked + count) // 2 - ledger.asked // 2  # half of a batch, however it is cut
+    purposes = np.repeat([Purpose.TRAINING, Purpose.VALIDATION], [count - judging, judging])
     return Draw(market.name, cells, purposes.astype(np.int8))
 
 

@@ -14,7 +14,6 @@ from ..observations import Observations
 from .curves import Curve, fit_curve
 from .fitting import blank_completion
 from .market import Market
-from .policy import room
 from .sample import Sample
 from .state import Ledger, State, Step
 
@@ -115,6 +114,6 @@ def _market_result(ledger: Ledger) -> MarketResult:
         observations_of(ledger),
         ledger.samples,
         ledger.spent,
-        fit_curve(points, ledger.size + room(ledger)),
+        fit_curve(points, ledger.market),
         ledger.size,
     )

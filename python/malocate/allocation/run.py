@@ -23,7 +23,6 @@ def allocate(
     markets: Iterable[Market],
     sample: Sampler,
     budget: float,
-    *,
     p: float = math.inf,
     loss: str = "total",
     strategy: str = "adaptive",
@@ -32,8 +31,9 @@ def allocate(
     bound: Bound | None = None,
     data: Mapping[str, Data] | None = None,
     target_error: float | None = None,
-    waves: int | None = None,
     executor: Executor | None = None,
+    *,
+    waves: int | None = None,
     random_state: Seed = None,
     n_threads: int | None = None,
     progress: Progress = False,
@@ -65,17 +65,17 @@ def allocate(
         Observations in hand, by market. They are free, improve the fits, and enter no bound.
     target_error
         Stop early once every market's `error.upper` is below this.
-    waves
-        The most rounds of sampling, where each is slow. By default there are about nine.
     executor
         A `concurrent.futures.Executor` or a Dask client to refit on. Results do not depend on it.
+    waves
+        The most rounds of sampling, where each is slow. By default there are ten to twenty.
     random_state, n_threads, progress
         The seed; the threads to use; True for a bar, or a function of the share done.
 
     Raises
     ------
     BaseException
-        Whatever stops the run, Ctrl-C included, is raised with an `Interrupted` as its
+        Whatever stops the run, Ctrl-C included, is raised with the `Run` as its
         `interrupted` attribute, which holds all that was paid for and can resume.
     """
     allocator = Allocator.start(
@@ -100,11 +100,11 @@ def allocate(
         raise TypeError(f"data must map market names to observations, not {type(data).__name__}")
     for name, observations in (data or {}).items():
         allocator.add(name, observations)
-    return Interrupted(allocator, waves).resume(sample, progress=progress)
+    return Run(allocator, waves).resume(sample, progress=progress)
 
 
-class Interrupted:
-    """A run that has not ended. Nothing that was paid for is lost."""
+class Run:
+    """An allocation under way. If it is interrupted, nothing that was paid for is lost."""
 
     def __init__(self, allocator: Allocator, waves_left: int | None) -> None:
         self._allocator = allocator

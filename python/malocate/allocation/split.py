@@ -19,7 +19,9 @@ _STALLED_ALLOWANCE = 0.2
 _BENEFIT_OF_DOUBT = 0.5
 # A later wave can add to a market but not take back. So while budget remains, a slice that rests on
 # extrapolation is discounted: its log worth, by up to this much times the squared log growth.
-_CAUTION = 8.0
+_CAUTION, _LEAST_CAUTION = 8.0, 3.0
+# A difference between markets within this many standard errors is put down to luck.
+_LUCK = 2.0
 
 
 @dataclass(frozen=True, eq=False)
@@ -70,9 +72,9 @@ def split_by_curves(
     widths = np.diff(edges)
     worth = _log_worth(importance[open_markets, None] * errors, widths, p)
     later = max(1 - (standing.spent.sum() + rest) / budget, 0)
-    caution = np.array([0 if curve.explained else _CAUTION * later for curve in open_curves])
-    fitted = np.array([curve.size for curve in open_curves])
-    worth -= caution[:, None] * np.log(np.maximum(sizes[:, :-1] / fitted[:, None], 1)) ** 2
+    worth -= _discount(open_curves, sizes[:, :-1], _CAUTION * later + _LEAST_CAUTION)
+    spent = standing.spent[open_markets]
+    worth -= _luck(worth, edges, rest * spent / (spent.sum() or 1), open_curves)[:, None]
 
     order = np.argsort(-worth, axis=None, kind="stable")
     owners, widths = open_markets[order // _SLICES], widths.ravel()[order]
@@ -97,14 +99,39 @@ def _log_worth(losses: Floats, widths: Floats, p: float) -> Floats:
     return np.minimum.accumulate(worth, axis=1)
 
 
-def whole_cells(shares: Floats, standing: Standing, amount: float) -> Indices:
-    """Rounds shares down to cells, then spends the change where the most was cut off."""
+def _discount(curves: Sequence[Curve], sizes: Floats, caution: float) -> Floats:
+    fitted = np.array([math.inf if curve.explained else curve.size for curve in curves])
+    # Growth since the fit counts only so far, or a market with an old fit would never grow again.
+    known = np.maximum(fitted, sizes[:, 0] / 1.7)
+    return caution * np.log(np.maximum(sizes / known[:, None], 1)) ** 2
+
+
+def _luck(worth: Floats, edges: Floats, in_step: Floats, curves: Sequence[Curve]) -> Floats:
+    """The part of each market's lead or lag in worth that the noise in its curve accounts for.
+
+    It is judged at the shares `in_step`, by which all would grow alike. So markets that cannot be
+    told apart stay in step, where chasing noise would leave one of them short of its cliff.
+    """
+    slices = np.minimum((edges[:, 1:] < in_step[:, None]).sum(axis=1), _SLICES - 1)
+    levels = worth[np.arange(len(worth)), slices]
+    spreads = np.array([curve.spread for curve in curves])
+    leads = levels - np.average(levels, weights=1 / (spreads**2 + 0.1**2))
+    return leads * np.minimum((_LUCK * spreads) ** 2 / np.maximum(leads**2, 1e-12), 1)
+
+
+def whole_cells(shares: Floats, standing: Standing, amount: float, left: float) -> Indices:
+    """Rounds shares down to cells, then spends the change where the most was cut off.
+
+    A dear market whose share is less than a cell may take one from the budget `left` for later.
+    """
     exact = shares / standing.costs
     counts = np.floor(exact + 1e-6).astype(np.int64)
-    change = amount * (1 + 1e-12) - float(counts @ standing.costs)
+    used = float(counts @ standing.costs)
     for k in np.argsort(counts - exact, kind="stable"):
         cost = standing.costs[k]
-        if cost <= change and (counts[k] + 0.5) * cost < standing.room[k]:
+        starved = counts[k] == 0 and shares[k] > amount / 4
+        limit = (left if starved else amount) * (1 + 1e-12)
+        if used + cost <= limit and (counts[k] + 0.5) * cost < standing.room[k]:
             counts[k] += 1
-            change -= cost
+            used += cost
     return counts

@@ -17,6 +17,7 @@ from ..completion import Completion
 from ..confidence import ErrorBound
 from .market import Market
 
+STRATEGIES = ("adaptive", "equal", "paper")
 #: The look of the report that ends the budget.
 AUDIT = (-1, -1)
 #: The method of an allocator whose estimator is the user's callable, which is not stored.
@@ -80,13 +81,13 @@ class CurvePoint:
 
     #: Cells asked or supplied for the fit, answered or not.
     size: int
-    #: The measured error; in a market that is not repeatable, per cell not yet seen.
+    #: The error; in a market that is not repeatable, per cell not yet seen.
     error: float
     standard_error: float
-    #: If the fit's own noise and degrees of freedom explain the measured error: the error that
-    #: they predict, the part of it that no sample removes, and the size at which it diverges.
-    explained: tuple[float, float, float] | None = None
-    #: True if that explanation calls most of the data noise, as it would a signal not yet found.
+    #: Set if `error` is what the fit's own noise and degrees of freedom predict, and the
+    #: measurement agrees: the size at which that prediction diverges.
+    pole: float | None = None
+    #: True if that prediction calls most of the data noise, as it would a signal not yet found.
     mostly_noise: bool = False
 
 
@@ -187,7 +188,7 @@ class Settings:
         if not _checks.number("p", self.p) >= 1:
             raise ValueError(f"p must be at least 1, not {self.p}")
         _checks.choice("loss", self.loss, ("total", "per_entry"))
-        _checks.choice("strategy", self.strategy, ("adaptive", "equal", "paper"))
+        _checks.choice("strategy", self.strategy, STRATEGIES)
         _checks.choice("design", self.design, ("balanced", "uniform"))
         if self.target_error is not None:
             _checks.positive("target_error", self.target_error)

@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 from abc import abstractmethod
 from dataclasses import replace
+from itertools import takewhile
 
 import numpy as np
 
@@ -17,6 +18,8 @@ from .split import Standing, split_by_curves, split_equally, whole_cells
 from .state import Ledger, Purpose
 from .validation import fit_job, fresh_validation, next_look, steering_is_due, validation_size
 
+#: Enough cells to fit something, and to judge it.
+FIRST_BATCH = 8
 # The share of the budget handed out after each wave. Waves start small, as the first is blind,
 # and end small, as an overshoot cannot be taken back.
 _SCHEDULE = (0.06, 0.15, 0.27, 0.41, 0.55, 0.68, 0.80, 0.90, 1.0)
@@ -25,8 +28,8 @@ _TARGET_GROWTH = 0.25
 # A market whose curve is extrapolated may grow by this much a wave. What goes beyond that is at
 # stake, and may be this share of the budget.
 _SAFE_GROWTH, _STAKE = 0.15, 0.01
-# A market that has answered none of this many cells is left alone.
-_PATIENCE = 100
+# A market that has answered none of its last this many cells gets this many more small requests.
+_PATIENCE, _LAST_CHANCES = 100, 3
 
 
 class WavePolicy(Policy):
@@ -36,20 +39,24 @@ class WavePolicy(Policy):
     def split(self, standing: Standing, amount: float) -> Floats: ...
 
     def first_batch(self, market: Market) -> int:
-        return min(8, market.cells.count)
+        return min(FIRST_BATCH, market.cells.count)
 
     def wave_budget(self, waves_left: int | None) -> float:
         budget, spent, ledgers = self.state.budget, self.state.spent, self.state.ledgers.values()
-        if waves_left is not None:
-            return (budget - spent) / (waves_left if spent else max(1.5 * waves_left - 1, 1))
+        target = self.state.settings.target_error
         # With fewer cells than this, a fit shows nothing.
         least = sum(x.market.cost * max(sum(x.market.shape) / 2, 32) for x in ledgers)
-        goal = next((share for share in _SCHEDULE if share > spent / budget + 0.04), 1.0)
-        amount = max(goal * budget, min(least, budget / 3)) - spent
-        if self.state.settings.target_error is None:
-            return amount
-        unfinished = sum(x.size * x.market.cost for x in ledgers if not self.on_target(x))
-        return min(amount, max(_TARGET_GROWTH * unfinished, least - spent))
+        if waves_left is None:
+            goal = next((share for share in _SCHEDULE if share > spent / budget + 0.04), 1.0)
+            amount = max(goal * budget, min(least, budget / 3)) - spent
+            unfinished = sum(x.spent for x in ledgers if not self.on_target(x))
+            towards_target = max(_TARGET_GROWTH * unfinished, least - spent)
+        else:
+            amount = (budget - spent) / (waves_left if spent else max(1.5 * waves_left - 1, 1))
+            start = max(spent, least)
+            towards_target = start * (budget / start) ** (1 / waves_left) - spent
+        amount = amount if target is None else min(amount, towards_target)
+        return max(amount, float(self._first_batches().sum()))
 
     def plan(self, amount: float, most_cells: int | None, rng: np.random.Generator) -> list[Draw]:
         standing = self._standing()
@@ -107,28 +114,35 @@ class WavePolicy(Policy):
         return Refit(ledger.market.name, "steering" if look is None else "report", job)
 
     def _standing(self) -> Standing:
-        ledgers = self.state.ledgers.values()
+        ledgers, left = self.state.ledgers.values(), self.state.budget - self.state.spent
         costs = np.array([x.market.cost for x in ledgers])
-        cells = np.array([0 if self.on_target(x) or _silent(x) else room(x) for x in ledgers])
+        cells = np.array([0 if self.on_target(x) else min(room(x), _trust(x)) for x in ledgers])
         sizes, spent = np.array([(x.size, x.spent) for x in ledgers], float).T
-        return Standing(costs, sizes, spent, cells * costs)
+        return Standing(costs, sizes, spent, np.where(costs <= left * (1 + 1e-9), cells, 0) * costs)
+
+    def _first_batches(self) -> Floats:
+        """What it costs to bring each market up to its first batch."""
+        ledgers = self.state.ledgers.values()
+        return np.array(
+            [max(self.first_batch(x.market) - x.asked, 0) * x.market.cost for x in ledgers]
+        )
 
     def _counts(self, standing: Standing, amount: float) -> tuple[Indices, Floats | None]:
         """Cells for each market and, once the wave reaches the audit, how many belong to that."""
         left = self.state.budget - self.state.spent
-        amount = min(max(amount, standing.costs.max()), left)
+        amount = min(max(amount, standing.costs[standing.room > 0].min(initial=left)), left)
+        owed, audit = np.minimum(self._first_batches(), standing.room), None
         for_audit = min(amount, self._reserve(standing) - (left - amount))
-        if for_audit <= 0:
-            return whole_cells(self.split(standing, amount), standing, amount), None
-
-        wanted = _validation_sizes(standing.after(self.split(standing, amount - for_audit)))
-        in_hand = [fresh_validation(ledger) for ledger in self.state.ledgers.values()]
-        audit = np.clip((wanted - in_hand) * standing.costs, 0, standing.room)
-        audit *= min(amount / (audit.sum() or amount), 1)
-        # The audit is paid for, but teaches the fit nothing.
-        rest = replace(standing.after(audit), sizes=standing.sizes)
-        shares = audit + self.split(rest, max(amount - float(audit.sum()), 0))
-        return whole_cells(shares, standing, amount), audit / standing.costs
+        if for_audit > 0:
+            ahead = standing.after(np.maximum(self.split(standing, amount - for_audit), owed))
+            in_hand = [fresh_validation(ledger) for ledger in self.state.ledgers.values()]
+            audit = np.clip(_validation_sizes(ahead) - in_hand, 0, standing.room / standing.costs)
+            owed = np.maximum(owed, audit * standing.costs)
+        owed *= min(amount / (owed.sum() or amount or 1), 1)
+        # What is owed is mostly the audit, which teaches the fit nothing.
+        rest = replace(standing.after(owed), sizes=standing.sizes)
+        shares = owed + self.split(rest, max(amount - float(owed.sum()), 0))
+        return whole_cells(shares, standing, amount, left), audit
 
     def _reserve(self, standing: Standing) -> float:
         """The cost of the audit, if the markets keep about their present shares."""
@@ -140,7 +154,7 @@ class WavePolicy(Policy):
     def _validation(self, ledger: Ledger, count: int, wanted: float) -> float:
         """How many of a request's cells, before the audit, are validation draws."""
         # A fit that explains its error needs only confirming.
-        held = max(min(wanted, count / (10 if _explained(ledger) else 6)), min(count // 2, 4), 1)
+        held = max(min(wanted, count / (10 if _explained(ledger) else 8)), min(count // 2, 4), 1)
         target, last = self.state.settings.target_error, ledger.report
         if target is None or last is None:
             return held
@@ -158,8 +172,7 @@ class AdaptivePolicy(WavePolicy):
 
     def split(self, standing: Standing, amount: float) -> Floats:
         settings, ledgers = self.state.settings, self.state.ledgers.values()
-        full_sizes = standing.sizes + standing.room / standing.costs
-        curves = [fit_curve(x.curve, full) for x, full in zip(ledgers, full_sizes, strict=True)]
+        curves = [fit_curve(ledger.curve, ledger.market) for ledger in ledgers]
         importance = np.array([ledger.market.importance(settings.loss) for ledger in ledgers])
         return split_by_curves(standing, amount, curves, importance, settings.p, self.state.budget)
 
@@ -173,7 +186,7 @@ class AdaptivePolicy(WavePolicy):
         # Up to half of an equal share, little can be wasted.
         safe = budget / 2 / len(ledgers) - standing.spent
         safe = np.maximum(safe, _SAFE_GROWTH * standing.sizes * standing.costs)
-        while amount > 2 * _STAKE * budget:
+        while amount > 4 * _STAKE * budget:
             if np.maximum(self.split(standing, amount) - safe, 0)[guessed].sum() <= _STAKE * budget:
                 break
             amount *= 0.7
@@ -197,9 +210,13 @@ def _validation_sizes(standing: Standing) -> Floats:
 
 
 def _explained(ledger: Ledger) -> bool:
-    return bool(ledger.curve and ledger.curve[-1].explained)
+    return bool(ledger.curve) and ledger.curve[-1].pole is not None
 
 
-def _silent(ledger: Ledger) -> bool:
-    closed = (record for record in ledger.records.values() if record.status == "closed")
-    return sum(len(record.rows) for record in closed) >= _PATIENCE and not ledger.samples
+def _trust(ledger: Ledger) -> float:
+    """The most cells worth asking of a market, given how long it has been silent."""
+    closed = (record for record in reversed(ledger.records.values()) if record.status == "closed")
+    silent = [len(record.rows) for record in takewhile(lambda record: not record.answers, closed)]
+    if len(silent) < 2 or sum(silent) < _PATIENCE:
+        return math.inf
+    return _PATIENCE / 2 if sum(silent[_LAST_CHANCES:]) < _PATIENCE else 0

@@ -6,11 +6,11 @@ from importlib import import_module
 from pathlib import Path
 from typing import Any
 
+from ..allocation.state import STRATEGIES
+from ..allocation.waves import FIRST_BATCH
 from ..files.writing import replacing
 from ..simulation import Trial, World, budget_saved, trial
 from .output import format_value, note, print_table
-
-_STRATEGIES = ("adaptive", "equal", "paper")
 
 
 def add_comparison_options(parser: argparse.ArgumentParser) -> None:
@@ -18,7 +18,7 @@ def add_comparison_options(parser: argparse.ArgumentParser) -> None:
     add(
         "--strategy",
         action="append",
-        choices=_STRATEGIES,
+        choices=STRATEGIES,
         help="run only this strategy; may be repeated (default: all three)",
     )
     add("--p", type=float, default=math.inf, help="1 for total error, inf for the worst (default)")
@@ -52,7 +52,7 @@ def compare(
         )
 
     trials = {}
-    for strategy in dict.fromkeys(args.strategy or _STRATEGIES):
+    for strategy in dict.fromkeys(args.strategy or STRATEGIES):
         try:
             trials[strategy] = run(strategy, budget)
         except ValueError as error:
@@ -64,7 +64,7 @@ def compare(
     facts: dict[str, Any] = {"title": title, "budget": budget, "loss": loss, "p": f"{args.p:g}"}
     facts["strategies"] = {name: _facts(outcome) for name, outcome in trials.items()}
     if {"adaptive", "equal"} <= trials.keys():
-        least = 8 * sum(market.cost for market in world.markets)
+        least = FIRST_BATCH * sum(market.cost for market in world.markets)
         facts["budget_saved"], facts["losses_met"] = budget_saved(
             trials["adaptive"].loss,
             budget,

@@ -14,6 +14,8 @@ from .noise import Repeats
 # The next loss is taken to be at most this many times the largest seen, however heavy the tail.
 # It is the least that gave nominal coverage on network latencies, the worst real data that we know.
 _HEAVIEST_TAIL = 3.5
+# Among this few losses, the largest says little even of a light tail, and is doubled.
+_FEW = 8
 
 
 def calibrated_bound(
@@ -43,12 +45,17 @@ def calibrated_bound(
     if training is not None and len(training):
         fitted = (training.values - fit.predict(training.rows, training.cols)) ** 2 / unit
         heaviness = max(heaviness, _heaviness(fitted))
-        limits = fit.value_range if population < math.inf else None
-        outliers, extreme = _outliers(fitted, training.values, held_out.values, unit, limits)
+        outliers, at_limit = _outliers(fitted, training, held_out, losses, unit, fit.value_range)
+        extreme = 1.5 * float(outliers.max())
+        if not np.ptp(training.values):
+            extreme = max(extreme, at_limit)  # equal answers say nothing of how others may differ
+        elif population < math.inf:
+            # A table's declared range hints at cells far out that nobody has seen.
+            extreme = max(extreme, math.sqrt(extreme) * math.sqrt(at_limit))
         beyond = np.maximum(outliers - losses.max(), 0)
         missed = float(beyond.mean())
         missed_margin = _margin(beyond, max(extreme - losses.max(), 0), z)
-    margin = inflation * _margin(losses, heaviness * losses.max(), z)
+    margin = inflation * _margin(losses, heaviness * (1 + _FEW / len(losses)) * losses.max(), z)
     margin = missed + math.hypot(margin, missed_margin)
 
     if isinstance(noise, Repeats) and noise.show_noise():
@@ -97,20 +104,24 @@ def _heaviness(losses: Floats) -> float:
 
 
 def _outliers(
-    fitted: Floats, training: Floats, held_out: Floats, unit: float, limits: ValueRange | None
+    fitted: Floats,
+    training: Observations,
+    held_out: Observations,
+    losses: Floats,
+    unit: float,
+    limits: ValueRange | None,
 ) -> tuple[Floats, float]:
-    """Losses that the training cells suggest are out there, and an extreme one, over `unit`.
+    """Losses that the training cells suggest are out there, and that at the range's far end.
 
     Where a few outliers carry most of the error, a small held-out sample often has none of them,
     but the larger training sample does. A fit may have absorbed its outliers, so their distance
     from the centre counts too, in the proportion of the variance that the fit leaves unexplained.
     """
-    centre, variance = float(held_out.mean()), max(float(held_out.var()), unit)
-    losses = np.maximum(fitted, (training - centre) ** 2 / variance)
-    extreme = 1.5 * float(losses.max())
-    # A table's declared range hints at cells far out that nobody has seen.
-    at_limit = max((limit - centre) ** 2 for limit in limits or [centre]) / variance
-    return losses, max(extreme, math.sqrt(extreme * at_limit))
+    centre, variance = float(held_out.values.mean()), float(held_out.values.var()) / unit
+    unexplained = min(float(losses.mean()) / variance, 1) if variance else 1.0
+    distances = (training.values - centre) ** 2 / unit
+    farthest = max((limit - centre) ** 2 for limit in limits or [centre]) / unit
+    return np.maximum(fitted, unexplained * distances), unexplained * farthest
 
 
 def _correlation(losses: Floats, variances: Floats, repeats: Repeats) -> float:

@@ -1,6 +1,9 @@
 """The error of one completion, from observations that it has not seen."""
 
 from dataclasses import replace
+from typing import Literal
+
+import numpy as np
 
 from .. import _checks
 from .._types import Data, ValueRange
@@ -9,7 +12,7 @@ from ..observations import Observations, as_observations
 from .bound import ErrorBound
 from .calibrated import calibrated_bound
 from .guarantee import guaranteed_loss, noise_by_cell
-from .noise import Repeats, find_repeats, repeats_by_chance, spread_like
+from .noise import Repeats, find_repeats, repeats_by_chance, same_spread, spread_like
 
 
 def estimate_error(
@@ -54,16 +57,14 @@ def estimate_error(
         training = _sample_of(fit, "training", training, value_range)
 
     noise: Repeats | float | None = noise_variance
-    noise_samples = None
+    noise_samples, even = None, False
     if noise_variance is None:
         noise = find_repeats([held_out])
         if training is not None:
             pooled = find_repeats([held_out, training])
             even = spread_like(pooled, held_out) and (not uniform or repeats_by_chance(training))
             noise = pooled if even else noise
-            if uniform:
-                # Zeroing only weakens the bet, so this choice cannot break the guarantee.
-                noise_samples = noise_by_cell(training) * even
+            noise_samples = noise_by_cell(training) if uniform else None
         if not uniform and not spread_like(noise, held_out):
             noise = None
 
@@ -74,10 +75,19 @@ def estimate_error(
         1 - confidence,
         uniform_over=bool(uniform),
         noise_samples=noise_samples,
+        trust_noise=even,
     )
     bound = calibrated_bound(fit, held_out, training, noise, confidence)
-    scoped = replace(bound, scope="matrix" if uniform else "observed")
+    scoped = replace(bound, scope=scope_of(held_out) if uniform else "observed")
     return with_guarantee(scoped, loss - (noise_variance or 0.0))
+
+
+def scope_of(drawn: Observations) -> Literal["matrix", "observed"]:
+    """Even draws speak for the matrix, unless some rows or columns answer less than others."""
+    rows, cols, values = drawn.asked
+    silent = np.isnan(values)
+    alike = same_spread(rows[silent], drawn.rows) and same_spread(cols[silent], drawn.cols)
+    return "matrix" if alike else "observed"
 
 
 def with_guarantee(bound: ErrorBound, guaranteed: float) -> ErrorBound:

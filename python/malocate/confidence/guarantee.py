@@ -25,6 +25,7 @@ def guaranteed_loss(
     *,
     uniform_over: Mask | bool = False,
     noise_samples: Floats | None = None,
+    trust_noise: bool = True,
 ) -> float:
     """Exceeds the expected squared residual, less the mean of what `noise_samples` estimate,
     with probability at least 1 − `risk`.
@@ -45,6 +46,8 @@ def guaranteed_loss(
     losses = np.where(np.isnan(values), worst, (values - predictions) ** 2) / unit
     noise = np.empty(0) if noise_samples is None else noise_samples / unit
     centre = float(noise.mean()) if len(noise) else 0.0
+    # With the centre kept, this only lowers every e-value, so the choice may depend on anything.
+    noise = noise * trust_noise
 
     bets = _bets(len(losses), risk)
     log_capitals = np.array([_log_capital(bet, losses, ceilings, noise, centre) for bet in bets])

@@ -47,7 +47,7 @@ def find_repeats(samples: Sequence[Observations], *, keep_unanswered: bool = Fal
 
 def spread_like(repeats: Repeats, held_out: Observations) -> bool:
     """Whether repeats fall on rows and columns as held-out cells do. Noise may differ by cell."""
-    return _same_spread(repeats.rows, held_out.rows) and _same_spread(repeats.cols, held_out.cols)
+    return same_spread(repeats.rows, held_out.rows) and same_spread(repeats.cols, held_out.cols)
 
 
 def repeats_by_chance(data: Observations) -> bool:
@@ -60,7 +60,7 @@ def repeats_by_chance(data: Observations) -> bool:
     return bool(repeated <= expected + _UNEVEN * math.sqrt(max(expected, 0) + 1))
 
 
-def _same_spread(some: Indices, others: Indices) -> bool:
+def same_spread(some: Indices, others: Indices) -> bool:
     """Pearson's test of two histograms, with the variance that it has on sparse counts."""
     if not len(some) or not len(others):
         return True
