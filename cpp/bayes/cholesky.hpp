@@ -22,12 +22,12 @@ inline void factorise(Matrix<double>& gram, double rounding) {
   }
 }
 
-// x ← L⁻¹·x
+// x ← L⁻¹·x, for the trailing block of L that matches x.
 inline void forward_substitute(const Matrix<double>& lower, Eigen::Ref<Vector<double>> x) {
   for (Index k = 0; k < x.size(); ++k) {
-    const Index below = x.size() - 1 - k;
-    x[k] /= lower(k, k);
-    x.tail(below) -= x[k] * lower.col(k).segment(k + 1, below);
+    const Index below = x.size() - 1 - k, at = lower.rows() - 1 - below;
+    x[k] /= lower(at, at);
+    x.tail(below) -= x[k] * lower.col(at).tail(below);
   }
 }
 

@@ -38,7 +38,7 @@ RowPosteriors regress_rows(Context& context, const Observations& data,
     result.means.row(row) = x;
     for (Index k = 0; k < rank; ++k) {
       x = metric.col(k);
-      forward_substitute(precision, x);
+      forward_substitute(precision, x.tail(rank - k));
       result.doubts[row] += x.squaredNorm();
     }
   };

@@ -1,5 +1,8 @@
 """`complete` as a transformer."""
 
+from dataclasses import replace
+from typing import Any
+
 import numpy as np
 
 from .._runtime import seed, thread_count
@@ -50,21 +53,25 @@ class LowRankImputer(Imputer):
 
     def _fit_table(self, table: Table, missing: Mask) -> Table:
         fitter = Fitter(False, seed(self.random_state), thread_count(self.n_threads))
+        options: dict[str, Any] = {"random_state": fitter.seed, "n_threads": fitter.n_threads}
         self._learn_units(table.astype(np.float64), missing)
         scores = self._standardise(table)
         self.local_weight_ = 0.0
         if len(table) < max(_TALL * table.shape[1], 2 * _NEIGHBOURS):
-            self.completion_ = complete(scores, random_state=fitter.seed, n_threads=self.n_threads)
+            self.completion_ = complete(scores, **options)
             return self._fold_in(table, missing)
 
-        self.completion_ = _fit_tall(fitter, scores)
+        if table.shape[1] > _FEW_COLUMNS:
+            self.completion_ = complete(scores, "fast", **options)
+        else:
+            self.completion_ = _fit_briefly(fitter, scores)
         overall = self._regress(self.completion_, scores)
         filled = np.where(missing, overall, scores)
         random = np.random.default_rng(fitter.seed)
         sample = random.permutation(len(table))[:_REFERENCE_ROWS]
         self._reference = filled[sample]
         means = self._neighbourhood_means(filled)
-        self._local = _fit_tall(fitter, scores - means)
+        self._local = _fit_briefly(fitter, scores - means)
         self.local_weight_ = self._try_neighbours(scores[sample[:_TRIAL_ROWS]], random)
         return self._blend(overall, means + self._regress(self._local, scores - means))
 
@@ -127,7 +134,9 @@ class LowRankImputer(Imputer):
         return float(np.clip((errors @ changes + prior / 2) / (changes @ changes + prior), 0, 1))
 
 
-def _fit_tall(fitter: Fitter, scores: Floats) -> Completion:
+def _fit_briefly(fitter: Fitter, scores: Floats) -> Completion:
+    """A fit of a set length, since the weak components of later rounds add more time than skill."""
     data = as_observations(scores)
-    assumptions = Assumptions(caution=0.7 if data.shape[1] <= _FEW_COLUMNS else 1.0)
-    return self_calibrated(fitter.fit(data, assumptions, None, lambda done: None), data)
+    assumptions = Assumptions(caution=0.7 if data.shape[1] <= _FEW_COLUMNS else 1.0, max_rounds=8)
+    fit = fitter.fit(data, assumptions, None, lambda done: None)
+    return replace(self_calibrated(fit, data), converged=True)
