@@ -17,9 +17,10 @@ _SLICES = 200
 _STALLED_ALLOWANCE = 0.2
 # A market that looks like noise keeps pace with the equal split until it has had this much of it.
 _BENEFIT_OF_DOUBT = 0.5
-# A later wave can add to a market but not take back. So while budget remains, a slice that rests on
-# extrapolation is discounted: its log worth, by up to this much times the squared log growth.
-_CAUTION, _LEAST_CAUTION = 8.0, 3.0
+# Slices that rest on extrapolation lose log worth with the square of their log growth. Early on, that
+# is growth ahead of the others, which a later wave can add but not take back. At the end it is any
+# growth, since a cliff may lie anywhere in it.
+_EARLY_CAUTION, _LATE_CAUTION = 8.0, 3.0
 # A difference between markets within this many standard errors is put down to luck.
 _LUCK = 2.0
 
@@ -71,8 +72,11 @@ def split_by_curves(
     errors = np.array([curve(row) for curve, row in zip(open_curves, sizes, strict=True)])
     widths = np.diff(edges)
     worth = _log_worth(importance[open_markets, None] * errors, widths, p)
-    later = max(1 - (standing.spent.sum() + rest) / budget, 0)
-    worth -= _discount(open_curves, sizes[:, :-1], _CAUTION * later + _LEAST_CAUTION)
+    so_far = float(standing.spent.sum())
+    used = min((so_far + rest) / budget, 1)
+    growth = _log_growth(open_curves, sizes[:, :-1])
+    ahead = np.maximum(growth - math.log1p(rest / (so_far or rest)), 0)
+    worth -= _EARLY_CAUTION * (1 - used) * ahead**2 + _LATE_CAUTION * used**4 * growth**2
     spent = standing.spent[open_markets]
     worth -= _luck(worth, edges, rest * spent / (spent.sum() or 1), open_curves)[:, None]
 
@@ -99,11 +103,12 @@ def _log_worth(losses: Floats, widths: Floats, p: float) -> Floats:
     return np.minimum.accumulate(worth, axis=1)
 
 
-def _discount(curves: Sequence[Curve], sizes: Floats, caution: float) -> Floats:
+def _log_growth(curves: Sequence[Curve], sizes: Floats) -> Floats:
+    """How far beyond its last fit each size rests on extrapolation."""
     fitted = np.array([math.inf if curve.explained else curve.size for curve in curves])
     # Growth since the fit counts only so far, or a market with an old fit would never grow again.
     known = np.maximum(fitted, sizes[:, 0] / 1.7)
-    return caution * np.log(np.maximum(sizes / known[:, None], 1)) ** 2
+    return np.log(np.maximum(sizes / known[:, None], 1))
 
 
 def _luck(worth: Floats, edges: Floats, in_step: Floats, curves: Sequence[Curve]) -> Floats:
