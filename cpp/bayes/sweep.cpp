@@ -2,8 +2,6 @@
 
 #include <span>
 
-#include "linalg/packs.hpp"
-
 namespace malocate::bayes {
 namespace {
 
@@ -84,7 +82,9 @@ class BatchSolver {
     design_ = kept_ + stride_;
     const auto load_batch = [&](const RowMatrix<float>& from, Pack* to) {
       for (Index column = 0; column < width_; column += kLanes) {
-        load_columns([&](int lane) { return &from(batch * kLanes + lane, column); }, to + column);
+        Pack square[kLanes];
+        load_columns([&](int lane) { return &from(batch * kLanes + lane, column); }, square);
+        std::copy_n(square, kLanes, to + column);
       }
     };
     load_batch(own_.state, rows_);
@@ -97,9 +97,11 @@ class BatchSolver {
 
   void store(Index batch) {
     for (Index column = 0; column < width_; column += kLanes) {
-      transpose_square(rows_ + column);
+      Pack square[kLanes];
+      std::copy_n(rows_ + column, kLanes, square);
+      packs::transpose(square);
       for (Index lane = 0; lane < kLanes; ++lane) {
-        simd::store(&own_.state(batch * kLanes + lane, column), rows_[column + lane]);
+        simd::store(&own_.state(batch * kLanes + lane, column), square[lane]);
       }
     }
   }
