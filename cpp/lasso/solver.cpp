@@ -18,7 +18,8 @@ constexpr Index kParallelWork = 1 << 22;
 // Iterates with a larger gap say little about whether the box will bind, and are not scanned.
 constexpr double kScanningGap = 0.1;
 constexpr double kMaxCaution = 1e6;
-constexpr Index kMaxFactorEntries = 2'000'000'000;
+// At about 100 bytes each, with all that works on them.
+constexpr Index kMaxFactorEntries = 200'000'000;
 
 // The share of cells observed in the fullest row or column, with repeats counted.
 double peak_density(const DataTerm& data) {
@@ -49,7 +50,9 @@ class Solver {
 
   Solution solve(const RowMatrix<double>& start) {
     start_from(start);
-    if (rank_ > 0 && !(gap_.primal < 2 * data_.value(0))) start_from(start.leftCols(0));
+    // A start much worse than zero would cost more than it saves, and might overflow.
+    if (!(data_.value() + regulariser_ < 2 * data_.value(0))) start_from(start.leftCols(0));
+    evaluate_primal(true);
     if (settings_.tol >= kSingleTolerance) run_rounds<float>();
     if (!finished()) run_rounds<double>();
     const auto factors = stacked_.leftCols(rank_) * std::sqrt(feasible_share_);
@@ -72,9 +75,7 @@ class Solver {
   void start_from(const RowMatrix<double>& start) {
     stacked_ = padded<double>(context(), start);
     rank_ = start.cols();
-    box_ = BoxTerm(settings_.max_abs);
     evaluate_terms();
-    evaluate_primal(true);
   }
 
   // Returns when finished, or when rounding in Scalar may be what holds the gap up.
@@ -114,6 +115,7 @@ class Solver {
   void take_proximal_step(Subspace<Scalar>& subspace, RowMatrix<Scalar>& stacked, double step,
                           double threshold) {
     const double before = data_.value_at_update() + regulariser_of(stacked);
+    // It is measured on the true objective, which may rise by a little of the gap.
     const double allowed = before + 0.1 * std::max(gap_.primal - gap_.dual, settings_.tol * before);
     RowMatrix<Scalar> shrunk;
     for (caution_ = std::max(caution_ / 2, 1.0);; caution_ *= 4) {
@@ -131,24 +133,23 @@ class Solver {
   double proximal_step(Index rank, double box_weight) const {
     const double freedom = static_cast<double>(rank) * (1.0 / n_rows_ + 1.0 / n_cols_);
     const double of_loss = std::pow(std::sqrt(density_) + std::sqrt(freedom), 2);
-    const double of_box = box_.idle() ? 0 : box_weight * 0.2;
+    const double of_box = box_.idle() ? 0 : box_weight / 5;  // its cells are few
     return 1.5 / (std::min(of_loss, std::max(density_, 1.0)) + of_box);
   }
 
   // Multipliers give a lower bound once their spectral norm is shrunk to the penalty.
   void evaluate_dual(double shrink) {
-    shrink = shrink < 1 ? shrink : 1;
+    shrink = std::fmin(shrink, 1);
     gap_.dual = data_.dual_value(shrink) - shrink * box_.dual_cost();
   }
 
   template <class Scalar>
   double regulariser_of(const RowMatrix<Scalar>& stacked) {
-    return settings_.penalty / 2 *
-           sum_chunks<1>(context(), stacked.size(), kGrain, [&](Index begin, Index length) {
-             return Vector<Scalar>::Map(stacked.data() + begin, length)
-                 .template cast<double>()
-                 .squaredNorm();
-           })[0];
+    const auto squares = [&](Index begin, Index length) {
+      const auto entries = Vector<Scalar>::Map(stacked.data() + begin, length);
+      return entries.template cast<double>().squaredNorm();
+    };
+    return settings_.penalty / 2 * sum_chunks<1>(context(), stacked.size(), kGrain, squares)[0];
   }
 
   void evaluate_terms() {
@@ -162,6 +163,7 @@ class Solver {
       feasible_share_ = box_.scan(context(), stacked_, n_rows_);
       gap_.primal = data_.value(feasible_share_) + feasible_share_ * regulariser_;
     }
+    // The gap is a sum of Fenchel-Young gaps, one for each term, and the cost of each scaling.
     gap_.from_smoothing = data_.mismatch();
     gap_.from_box = std::abs(gap_.primal - unconstrained + box_.dual_cost() - box_.alignment());
     gap_.from_descent = std::abs(regulariser_ - data_.alignment() + box_.alignment()) +
