@@ -1,5 +1,7 @@
 """What randomized_svd accepts and refuses, and how it follows scikit-learn."""
 
+import tracemalloc
+
 import malocate as ma
 import numpy as np
 import pandas as pd
@@ -61,6 +63,17 @@ def test_forms_of_input(form):
     s = ma.randomized_svd(form(source), 5, 1e-10, random_state=0)[1]
     assert s.dtype == np.float64
     np.testing.assert_allclose(s, EXACT[:5], rtol=1e-10)
+
+
+@pytest.mark.parametrize("order", "CF")
+@pytest.mark.parametrize(("dtype", "scale"), [(np.float32, 1), (np.float64, 1), (np.float64, 1e50)])
+def test_array_is_not_copied(dtype, scale, order):
+    matrix = np.array(scale * np.random.default_rng(0).random((700, 600)), dtype, order=order)
+    tracemalloc.start()
+    ma.randomized_svd(matrix, 2, random_state=0)
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert peak < matrix.nbytes / 10
 
 
 def test_broadcast_rows():

@@ -1,9 +1,9 @@
 // A few eigenpairs of a tridiagonal matrix, one in each lane of a register.
 #include <cmath>
-#include <limits>
 #include <vector>
 
 #include "core/random.hpp"
+#include "linalg/epsilon.hpp"
 #include "linalg/packs.hpp"
 #include "linalg/tridiagonal.hpp"
 
@@ -15,7 +15,6 @@ using Lanes = simd::Pack<double>;
 constexpr int kWidth = simd::kLanes<double>;
 // Independent registers hide the latency of a division.
 constexpr int kChains = 4, kBatch = kChains * kWidth;
-constexpr double kEpsilon = std::numeric_limits<double>::epsilon();
 
 struct Tridiagonal {
   const Vector<double>&diagonal, &off_diagonal;
@@ -52,7 +51,7 @@ void solve_shifted(const Tridiagonal& t, Lanes shift, View<double> x) {
     Lanes near, far, solution;  // of the upper triangle, divided by its diagonal
   };
   const Index size = x.rows;
-  const Lanes tiny = Lanes{} + kEpsilon * t.norm;
+  const Lanes tiny = Lanes{} + kEpsilon<double> * t.norm;
   const auto invert = [tiny](Lanes pivot) { return 1 / (magnitude(pivot) < tiny ? tiny : pivot); };
   const auto link = [&](Index i) { return Lanes{} + (i + 1 < size ? t.off_diagonal[i] : 0); };
   std::vector<Row> rows(size);
@@ -107,7 +106,7 @@ std::optional<Eigensystem<double>> tridiagonal_leading(Context& context,
                                                        const Vector<double>& off_diagonal,
                                                        Index count, double accuracy) {
   const Index size = diagonal.size();
-  Tridiagonal t{diagonal, off_diagonal, Vector<double>::Zero(size), kEpsilon};
+  Tridiagonal t{diagonal, off_diagonal, Vector<double>::Zero(size), kEpsilon<double>};
   for (Index i = 0; i < size; ++i) {
     const double up = i > 0 ? std::abs(off_diagonal[i - 1]) : 0;
     const double down = i + 1 < size ? std::abs(off_diagonal[i]) : 0;

@@ -6,6 +6,7 @@
 #include <limits>
 
 #include "core/random.hpp"
+#include "linalg/epsilon.hpp"
 
 namespace malocate {
 namespace {
@@ -15,9 +16,6 @@ constexpr int kMaxPasses = 12;
 
 // A pass that magnifies squared lengths by no more than this leaves only rounding behind.
 constexpr double kHarmlessGrowth = 8;
-
-template <class Scalar>
-constexpr double kEpsilon = std::numeric_limits<Scalar>::epsilon();
 
 template <class Scalar>
 void randomize(View<Scalar> block, Index col, Random& random) {

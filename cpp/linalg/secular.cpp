@@ -4,8 +4,8 @@
 #include "linalg/secular.hpp"
 
 #include <cmath>
-#include <limits>
 
+#include "linalg/epsilon.hpp"
 #include "linalg/packs.hpp"
 
 namespace malocate {
@@ -14,7 +14,6 @@ namespace {
 using packs::magnitude;
 using Lanes = simd::Pack<double>;
 constexpr int kWidth = simd::kLanes<double>;
-constexpr double kEpsilon = std::numeric_limits<double>::epsilon();
 
 // Convergence is quadratic and takes about five steps; the rest is room for bisection.
 constexpr int kMaxSteps = 200;
@@ -93,13 +92,13 @@ Roots find_roots(const Vector<double>& poles, const Vector<double>& z, Index fir
     const Lanes value = sums.value(), offset = roots.offset;
     const Lanes rounding =
         1 + sums.above - sums.below + magnitude(offset) * (sums.above_slope + sums.below_slope);
-    const Lanes excess = magnitude(value) - 4 * kEpsilon * rounding;
-    const auto open = (excess > 0) & (high - low > 2 * kEpsilon * magnitude(offset));
+    const Lanes excess = magnitude(value) - 4 * kEpsilon<double> * rounding;
+    const auto open = (excess > 0) & (high - low > 2 * kEpsilon<double> * magnitude(offset));
     if (packs::sum<double>(open ? Lanes{} + 1 : Lanes{}) == 0) break;
     low = value < 0 ? offset : low;
     high = value < 0 ? high : offset;
     const Lanes guess = interpolate(sums, offset, lower, upper);
-    const Lanes next = (guess > low) & (guess < high) ? guess : (low + high) / 2;
+    const Lanes next = ((guess > low) & (guess < high)) ? guess : (low + high) / 2;
     roots.offset = open ? next : offset;
     sums = evaluate(poles, z, first, roots);
   }

@@ -4,6 +4,7 @@
 #include <limits>
 
 #include "linalg/blocks.hpp"
+#include "linalg/epsilon.hpp"
 #include "linalg/packs.hpp"
 #include "linalg/tridiagonal.hpp"
 
@@ -62,10 +63,9 @@ void update_and_multiply(Matrix<Scalar>& a, Index size, const Scalar* v, const S
 template <class Column>
 double make_reflector(Column&& x) {
   using Scalar = typename std::decay_t<Column>::Scalar;
-  constexpr Scalar kEpsilon = std::numeric_limits<Scalar>::epsilon();
   const Index last = x.size() - 1;
   const Scalar norm = x.norm(), end = x[last];
-  if (norm < kEpsilon * kEpsilon) {
+  if (norm < kEpsilon<Scalar> * kEpsilon<Scalar>) {
     x.setZero();
     return 0;
   }
@@ -142,8 +142,7 @@ Eigensystem<Scalar> decompose(Context& context, const Matrix<Scalar>& matrix, In
   const auto [reflectors, diagonal, off_diagonal] = reduce(context, std::move(a), size);
   std::optional<Eigensystem<double>> inner;
   if (!all_values && 2 * leading <= size) {
-    const double accuracy = std::max<double>(std::numeric_limits<Scalar>::epsilon() / 16,
-                                             16 * std::numeric_limits<double>::epsilon());
+    const double accuracy = std::max(kEpsilon<Scalar> / 16, 16 * kEpsilon<double>);
     inner = tridiagonal_leading(context, diagonal, off_diagonal, leading, accuracy);
   }
   if (!inner) inner = tridiagonal_eigen(context, diagonal, off_diagonal, leading);

@@ -3,6 +3,7 @@
 #include <limits>
 
 #include "linalg/columns.hpp"
+#include "linalg/epsilon.hpp"
 #include "linalg/orthonormalize.hpp"
 
 namespace malocate {
@@ -56,8 +57,7 @@ ThinSvd<Scalar> thin_svd(Context& context, View<Scalar> block) {
   Matrix<double> columns = triangle.template cast<double>();
   const double scale = std::max(columns.cwiseAbs().maxCoeff(), std::numeric_limits<double>::min());
   columns /= scale;
-  const Matrix<double> rotation =
-      rotate_apart(context, columns, 2 * std::numeric_limits<Scalar>::epsilon());
+  const Matrix<double> rotation = rotate_apart(context, columns, 2 * kEpsilon<Scalar>);
 
   const Vector<double> norms = columns.colwise().norm();
   const Order order = descending(norms);

@@ -3,16 +3,15 @@
 
 #include <algorithm>
 #include <cmath>
-#include <limits>
 #include <vector>
 
 #include "linalg/columns.hpp"
+#include "linalg/epsilon.hpp"
 #include "linalg/secular.hpp"
 
 namespace malocate {
 namespace {
 
-constexpr double kEpsilon = std::numeric_limits<double>::epsilon();
 constexpr Index kLeafSize = 12;
 
 // Implicit QR iteration with Wilkinson's shift, which always converges.
@@ -24,7 +23,7 @@ Eigensystem<double> solve_leaf(const double* diagonal, const double* off_diagona
   vectors.setIdentity();
   for (Index last = size - 1; last > 0;) {
     Index first = last;
-    while (first > 0 && std::abs(e[first - 1]) > kEpsilon / 2) --first;
+    while (first > 0 && std::abs(e[first - 1]) > kEpsilon<double> / 2) --first;
     if (first == last) {
       --last;
       continue;
@@ -85,7 +84,7 @@ Halves join(const Eigensystem<double>& top, const Eigensystem<double>& bottom, d
 // Returns the columns that the rank-one term still couples, by descending pole, and zeroes z for
 // the rest: those where it is negligible, or can be rotated onto a nearly equal pole.
 Order deflate(Halves& halves) {
-  constexpr double kNegligible = 4 * kEpsilon;
+  constexpr double kNegligible = 4 * kEpsilon<double>;
   auto& [poles, z, basis, support] = halves;
   const double norm = z.norm();
   Order coupled;

@@ -85,7 +85,7 @@ class DenseNormal final : public Normal<Scalar> {
   static void sum_over_panels(View<const Stored> rows, std::span<const RowMatrix<Scalar>> strips,
                               View<Scalar> sum) {
     // A panel stored by columns is read in runs of its height, which must not be too short.
-    const Index least = rows.col_stride == 1 ? 2 : 16,
+    const Index least = rows.col_stride == 1 ? 4 : 8,
                 fits = kPanelBytes / sizeof(Scalar) / rows.cols;
     const Index height = std::clamp<Index>(fits / tile::kRows, least, 32) * tile::kRows;
     Vector<Scalar> copy(compact_size(height, rows.cols));

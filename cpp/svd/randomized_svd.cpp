@@ -56,18 +56,12 @@ class Solver {
         start_(starting_vectors()) {}
 
   Svd<Scalar> solve(bool rough_first) {
-    if (rough_first) {
-      search_roughly(*matrix_.rounded(context_));
-    }
-    const Index rough_count = expected_.size();
-    if (missing() > 0 && forming_pays(matrix_) && (is_direct(matrix_) || can_be_formed(matrix_)))
-      search_formed(matrix_);
-    while (missing() > 0 && outcome_ != Outcome::kOutOfRange) search(matrix_, 0);
-    if (outcome_ == Outcome::kOutOfRange) return zero();
+    if (rough_first) search_roughly(*matrix_.rounded(context_));
+    if (!search_exactly()) return zero();
 
     Svd<Scalar> svd = extract();
     // The rounding of single precision was only estimated, so the exact values must bear it out.
-    for (Index i = 0; i < rough_count; ++i) {
+    for (Index i = 0; i < std::ssize(expected_); ++i) {
       const double square = std::pow(svd.values[i], 2);
       if (std::abs(square - expected_[i]) > leeway_[i]) {
         return Solver(context_, matrix_, settings_).solve(false);
@@ -113,13 +107,8 @@ class Solver {
   template <class Work>
   bool is_direct(const Normal<Work>& normal) const {
     const Index free = normal.size() - found_.cols();
-    return free <=
-           typical_basis(normal) * 5 / 4 + 100 * (forming_pays(normal) || is_formed(normal));
-  }
-
-  template <class Work>
-  static bool is_formed(const Normal<Work>& normal) {
-    return normal.forming_cost() == 0;
+    const bool is_at_hand = normal.forming_cost() == 0 || forming_pays(normal);
+    return free <= typical_basis(normal) * 5 / 4 + (is_at_hand ? 100 : 0);
   }
 
   // Whether the last value is likely to stand clear of the rounding in a formed normal matrix.
@@ -131,35 +120,49 @@ class Solver {
            4 * (settings_.count + 10) * kEpsilon<Work>;
   }
 
+  // Finds what single precision can, unless it is unlikely to save time.
   void search_roughly(Normal<float>& rough) {
-    if (!forming_pays(rough)) return search(rough, 0);
-    // With so many vectors, repairing their rounding would cost more than it saved.
+    // With many vectors of a small matrix, repairing their rounding would cost more than it saved.
     if (is_direct(rough) && rough.forming_cost() < 60 * std::pow(missing(), 3)) return;
-    if (can_be_formed(rough)) return search_formed(rough);
-    // Single precision takes half the time, and a spectrum this steep needs a short basis.
-    const double unformed_cost = (missing() + 4 * block_width(rough)) * rough.cost() / 2;
-    if (unformed_cost < matrix_.forming_cost() && !is_direct(rough)) search(rough, 0);
+    // Single precision takes half the time, and a spectrum too steep to form needs a short basis.
+    const double steep_cost = (missing() + 4 * block_width(rough)) * rough.cost() / 2;
+    if (forming_pays(rough) && can_be_formed(rough)) {
+      search_formed(rough);
+    } else if (!forming_pays(rough) || (steep_cost < matrix_.forming_cost() && !is_direct(rough))) {
+      search(rough, 0);
+    }
+  }
+
+  // Finds all that is missing, or returns false if the matrix is out of range.
+  bool search_exactly() {
+    bool in_range = true;
+    if (missing() > 0 && forming_pays(matrix_) && (is_direct(matrix_) || can_be_formed(matrix_))) {
+      in_range = search_formed(matrix_);
+    }
+    while (in_range && missing() > 0) in_range = search(matrix_, 0);
+    return in_range;
   }
 
   template <class Work>
-  void search_formed(Normal<Work>& normal) {
+  bool search_formed(Normal<Work>& normal) {
     FormedNormal<Work> formed(normal.form(context_));
-    search(formed, formed.noise());
+    return search(formed, formed.noise());
   }
 
-  // Runs stages until these products can give no more.
+  // Runs stages until these products can give no more. Returns false if they are out of range.
   template <class Work>
-  void search(Normal<Work>& normal, double forming_noise) {
-    do {
+  bool search(Normal<Work>& normal, double forming_noise) {
+    while (true) {
       const Stage<Work> stage = run_stage(normal, forming_noise);
-      outcome_ = stage.verdict.outcome;
-      if (outcome_ == Outcome::kOutOfRange) return;
-      converged_ &= outcome_ != Outcome::kUnfinished;
+      const Outcome outcome = stage.verdict.outcome;
+      if (outcome == Outcome::kOutOfRange) return false;
+      converged_ &= outcome != Outcome::kUnfinished;
       largest_ = std::max(largest_, stage.ritz.values[0]);
-      if (outcome_ == Outcome::kCrowded) least_block_ = 2 * stage.ritz.block;
       if (!std::is_same_v<Work, Scalar>) expect(stage.ritz, stage.verdict.accepted);
       if (stage.vectors.cols() > 0) keep(stage);
-    } while (outcome_ == Outcome::kCrowded);
+      if (outcome != Outcome::kCrowded) return true;
+      least_block_ = 2 * stage.ritz.block;
+    }
   }
 
   Goal goal() const {
@@ -236,7 +239,6 @@ class Solver {
   Random random_;
   RowMatrix<Scalar> found_, start_;
   std::vector<double> expected_, leeway_;  // of the squared values found in single precision
-  Outcome outcome_ = Outcome::kUnfinished;
   Index least_block_ = 0;
   double largest_ = 0;
   std::optional<double> tail_share_;

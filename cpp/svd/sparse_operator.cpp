@@ -114,7 +114,8 @@ class SparseOperator final : public Operator<Scalar> {
   }
 
   double cost() const override {
-    return 2 * (kEntryCost * (entries() + 4 * lines()) + (this->rows + this->cols) * left_.cols);
+    const Index sides = this->rows + this->cols;
+    return 2 * (kEntryCost * (entries() + 2 * sides) + sides * left_.cols);
   }
 
   void apply(Context& context, bool transposed, View<const Scalar> x, View<Scalar> out) override {

@@ -3,6 +3,7 @@
 #pragma once
 
 #include "core/random.hpp"
+#include "linalg/epsilon.hpp"
 #include "svd/operator.hpp"
 #include "svd/stopping.hpp"
 
@@ -45,9 +46,6 @@ bool is_in_range(double largest) {
   constexpr bool kSingle = std::is_same_v<Scalar, float>;
   return largest >= (kSingle ? 1e-16 : 1e-200) && largest <= (kSingle ? 1e26 : 1e200);
 }
-
-template <class Scalar>
-inline constexpr double kEpsilon = std::numeric_limits<Scalar>::epsilon();
 
 template <class Scalar>
 RowMatrix<Scalar> random_block(Random& random, Index rows, Index cols) {
