@@ -3,8 +3,7 @@
 The soft-impute peers are handed what they would otherwise have to search for: the equivalent
 penalty λ·T·σ, the solution's rank, and the moment to stop. They are timed until their objective is
 within the tolerance of the minimum; ours also has to prove that it is, except in its last row.
- A peer "short of target"
-was cut off by a time limit, so its ratio is a lower bound.
+A peer "short of target" was cut off by a time limit, so its ratio is a lower bound.
 
 C is the constant of the penalty, 0.5 by default. Without repeats, that default fits 200×200 and
 1000×1000 at these sample sizes exactly, so σ = 0 and soft-impute has no equivalent: they use more.

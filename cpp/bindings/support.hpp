@@ -6,6 +6,7 @@
 #include <pybind11/pybind11.h>
 #include <pybind11/stl.h>
 
+#include <algorithm>
 #include <chrono>
 #include <span>
 #include <stdexcept>
@@ -43,18 +44,20 @@ inline Observations borrow_observations(const py::object& data) {
 }
 
 // Returns work(context), run without the GIL. Checkpoints take it back at most every 50 ms, to
-// notice Ctrl-C and to call `progress` (or None) with the share done.
+// notice Ctrl-C and to call `progress` (or None) with the share done, which never falls.
 template <class Work>
 auto run_unlocked(int n_threads, const py::object& progress, const Work& work) {
   using Clock = std::chrono::steady_clock;
   constexpr auto kPollInterval = std::chrono::milliseconds(50);
   auto last_poll = Clock::now();
+  double furthest = 0;
   const py::gil_scoped_release unlocked;
   Context context(n_threads, [&](double done) {
+    furthest = std::max(furthest, done);
     if (Clock::now() - last_poll < kPollInterval) return;
     const py::gil_scoped_acquire locked;
     if (PyErr_CheckSignals() != 0) throw py::error_already_set();
-    if (!progress.is_none()) progress(done);
+    if (!progress.is_none()) progress(furthest);
     last_poll = Clock::now();
   });
   return work(context);

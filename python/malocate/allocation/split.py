@@ -17,9 +17,9 @@ _SLICES = 200
 _STALLED_ALLOWANCE = 0.2
 # A market that looks like noise keeps pace with the equal split until it has had this much of it.
 _BENEFIT_OF_DOUBT = 0.5
-# Slices that rest on extrapolation lose log worth with the square of their log growth. Early on, that
-# is growth ahead of the others, which a later wave can add but not take back. At the end it is any
-# growth, since a cliff may lie anywhere in it.
+# Slices that rest on extrapolation lose log worth with the square of their log growth. Early on,
+# that is growth ahead of the others, which a later wave can add but not take back. At the end it is
+# any growth, since a cliff may lie anywhere in it.
 _EARLY_CAUTION, _LATE_CAUTION = 8.0, 3.0
 # A difference between markets within this many standard errors is put down to luck.
 _LUCK = 2.0
