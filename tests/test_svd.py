@@ -129,7 +129,7 @@ def test_photograph(k):
 @pytest.mark.parametrize("layout", [np.asarray, scipy.sparse.csr_array])
 @pytest.mark.parametrize(
     ("dtype", "powers"),
-    [(np.float32, range(-30, 31, 2)), (np.float64, [*range(-300, 301, 20), *range(-45, 46, 6)])],
+    [(np.float32, range(-30, 31, 2)), (np.float64, [*range(-300, 301, 20), *range(-57, 58, 6)])],
 )
 def test_extreme_scales(dtype, powers, layout):
     matrix, exact = with_spectrum("fast", (400, 300))

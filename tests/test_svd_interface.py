@@ -66,7 +66,7 @@ def test_forms_of_input(form):
 
 
 @pytest.mark.parametrize("order", "CF")
-@pytest.mark.parametrize(("dtype", "scale"), [(np.float32, 1), (np.float64, 1), (np.float64, 1e50)])
+@pytest.mark.parametrize(("dtype", "scale"), [(np.float32, 1), (np.float64, 1), (np.float64, 1e45)])
 def test_array_is_not_copied(dtype, scale, order):
     matrix = np.array(scale * np.random.default_rng(0).random((700, 600)), dtype, order=order)
     tracemalloc.start()

@@ -3,6 +3,7 @@
 #include "svd/randomized_svd.hpp"
 
 #include <cmath>
+#include <stdexcept>
 
 #include "linalg/blocks.hpp"
 #include "svd/signs.hpp"
@@ -17,6 +18,8 @@ constexpr double kRounding = 32;
 constexpr double kRoughTolerance = 1e-9, kRoughCost = 4e4;
 // Below this, a call takes a millisecond or two, and starting threads would slow it.
 constexpr double kThreadedWork = 6e7;
+// A search in full precision should always find something. If not, fail rather than spin.
+constexpr int kMaxFruitlessSearches = 10;
 
 template <class Scalar>
 class FormedNormal final : public Normal<Scalar> {
@@ -139,7 +142,13 @@ class Solver {
     if (missing() > 0 && forming_pays(matrix_) && (is_direct(matrix_) || can_be_formed(matrix_))) {
       in_range = search_formed(matrix_);
     }
-    while (in_range && missing() > 0) in_range = search(matrix_, 0);
+    for (int fruitless = 0; in_range && missing() > 0;) {
+      const Index before = missing();
+      in_range = search(matrix_, 0);
+      if (missing() == before && ++fruitless > kMaxFruitlessSearches) {
+        throw std::runtime_error("randomized_svd: rounding hides the remaining singular values");
+      }
+    }
     return in_range;
   }
 

@@ -40,11 +40,11 @@ Stage<Scalar> direct_stage(Context& context, Normal<Scalar>& normal,
                            const StageInput<Scalar>& input);
 
 // Whether a product with unit vectors that has this largest entry is safe from overflow and
-// underflow. NaN is not.
+// underflow. NaN is not. The stopping rule squares such entries again, in double precision.
 template <class Scalar>
 bool is_in_range(double largest) {
   constexpr bool kSingle = std::is_same_v<Scalar, float>;
-  return largest >= (kSingle ? 1e-16 : 1e-200) && largest <= (kSingle ? 1e26 : 1e200);
+  return largest >= (kSingle ? 1e-16 : 1e-100) && largest <= (kSingle ? 1e26 : 1e100);
 }
 
 template <class Scalar>
