@@ -6,12 +6,24 @@ import numpy as np
 
 from .._types import Indices
 from .cells import CellSpace, distinct, positions_in
+from .market import Market
 from .sharing import level_up
 
 # Matching stops when this share of the cells is left, or after this many shuffles. The rest are
 # drawn uniformly, which costs less accuracy than the shuffles would cost time.
 _UNMATCHED_SHARE = 0.03
 _MOST_SHUFFLES = 12
+
+
+def for_training(
+    market: Market, taken: Indices, count: int, is_balanced: bool, rng: np.random.Generator
+) -> Indices:
+    """Cells to learn from, by the design that the settings and the market call for."""
+    if is_balanced:
+        return balanced(market.cells, taken, count, rng)
+    if market.repeatable:
+        return uniform(market.cells, count, rng)
+    return unseen(market.cells, taken, count, rng)
 
 
 def uniform(space: CellSpace, count: int, rng: np.random.Generator) -> Indices:

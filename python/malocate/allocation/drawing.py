@@ -34,14 +34,10 @@ def draw_cells(
             missing = pairs_wanted - int(in_hand) - expected
             repeats = max(min(missing, validation, (count - validation) // 2), 0)
         wanted = count - validation - repeats
-        if balanced:
-            training = design.balanced(space, settled.cells, wanted, rng)
-        else:
-            training = design.uniform(space, wanted, rng)
+        training = design.for_training(market, settled.cells, wanted, balanced, rng)
     else:
-        choose = design.balanced if balanced else design.unseen
         taken = distinct(past.cells)
-        training = choose(space, taken, count - validation, rng)
+        training = design.for_training(market, taken, count - validation, balanced, rng)
         held_out = design.unseen(space, np.concatenate([taken, training]), validation, rng)
 
     cells = np.concatenate([training, held_out, held_out[:repeats]])

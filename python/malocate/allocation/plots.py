@@ -67,7 +67,7 @@ def draw_history(errors: Axes, spending: Axes, history: Sequence[Step]) -> None:
         axes.set_xlabel("budget spent")
         axes.xaxis.set_major_formatter(EngFormatter(sep=""))
     if len(by_market) <= _MOST_IN_LEGEND:
-        legend = spending.legend(lines, [""] * len(lines), frameon=False, fontsize="small", ncols=2)
+        legend = spending.legend(lines, [""] * len(lines), frameon=False, fontsize="small")
         # Set afterwards, so that a name is never read as TeX or hidden for its underscore.
         for text, name in zip(legend.get_texts(), by_market, strict=True):
             text.set(text=_short(name), parse_math=False)

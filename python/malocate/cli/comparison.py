@@ -6,9 +6,9 @@ from importlib import import_module
 from pathlib import Path
 from typing import Any
 
+from .._atomic import replacing
 from ..allocation.state import STRATEGIES
 from ..allocation.waves import FIRST_BATCH
-from ..files.writing import replacing
 from ..simulation import Trial, World, budget_saved, trial
 from .output import format_value, note, print_table
 

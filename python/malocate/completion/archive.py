@@ -11,6 +11,7 @@ from typing import IO, Any, TypeAlias, TypeVar
 import numpy as np
 
 from .. import _checks
+from .._atomic import replacing
 from .labels import decode_label, encode_label
 from .uncertainty import Uncertainty
 
@@ -42,7 +43,8 @@ def write(file: File, fields: dict[str, Any]) -> None:
     buffer = io.BytesIO()
     np.savez(buffer, header=np.frombuffer(json.dumps(header).encode(), np.uint8), **arrays)
     if isinstance(file, str | os.PathLike):
-        Path(file).write_bytes(buffer.getbuffer())
+        with replacing(Path(file)) as draft:
+            draft.write(buffer.getbuffer())
     else:
         file.write(buffer.getbuffer())
 

@@ -94,17 +94,9 @@ def _true_curve(
     errors: list[float] = []
     cells, values = np.empty(0, np.int64), np.empty(0)
     for size in sizes:
-        count = int(size) - len(cells)
-        if balanced:
-            new = design.balanced(space, cells, count, rng)
-        elif market.repeatable:
-            new = design.uniform(space, count, rng)
-        else:
-            new = design.unseen(space, cells, count, rng)
-        cells, values = (
-            np.append(cells, new),
-            np.append(values, world(market.name, *space.locate(new))),
-        )
+        new = design.for_training(market, cells, int(size) - len(cells), balanced, rng)
+        cells = np.append(cells, new)
+        values = np.append(values, world(market.name, *space.locate(new)))
         data = Observations(*space.locate(cells), values, market.shape)
         fit = fit_market(market, data, method, fit if len(errors) > 1 else None, 0, n_threads)
         shown = fit if market.repeatable or not len(data) else fit.with_exact_cells(data)

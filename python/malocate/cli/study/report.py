@@ -13,8 +13,8 @@ from string import Template
 import numpy as np
 
 from ... import __version__
+from ..._atomic import replacing
 from ...allocation import MarketResult, Result
-from ...files.writing import replacing
 from ..arguments import Commands, check_output
 from ..output import format_value
 from .common import acknowledge, add_step, open_study

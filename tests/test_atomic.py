@@ -1,0 +1,24 @@
+import pytest
+from malocate._atomic import replacing
+
+
+def test_a_failed_write_leaves_the_old_file_alone(tmp_path):
+    (path := tmp_path / "fit").write_bytes(b"old")
+
+    def write():
+        with replacing(path) as file:
+            file.write(b"half")
+            raise OSError(28, "No space left on device")
+
+    with pytest.raises(OSError, match=r"No space.*fit"):
+        write()
+    assert [file.read_bytes() for file in tmp_path.iterdir()] == [b"old"]
+
+
+def test_links_and_permissions_survive(tmp_path):
+    (path := tmp_path / "fit").touch(0o600)
+    (link := tmp_path / "latest").symlink_to(path)
+    mode = path.stat().st_mode
+    with replacing(link) as file:
+        file.write(b"new")
+    assert (link.is_symlink(), path.read_bytes(), path.stat().st_mode) == (True, b"new", mode)
