@@ -1,6 +1,8 @@
 import csv
 import datetime
+import re
 from decimal import Decimal
+from zipfile import ZipFile
 
 import numpy as np
 import openpyxl
@@ -55,6 +57,7 @@ SPELLINGS = {
     "bom and crlf": lambda text: "\ufeff" + text.replace("\n", "\r\n"),
     "empty rows": lambda text: text.replace("\n", "\n,,\n\n"),
     "title": lambda text: "Field trial, spring\nExported,2024\n\n" + text,
+    "a year as title": lambda text: "2024\n" + text,
     "separator line": lambda text: "sep=;\n" + text.replace(",", ";"),
     "header case": lambda text: text.replace("row,col,value", "ROW,Col , Value"),
     "trailing separator": lambda text: text.replace("\n", ",\n"),
@@ -79,6 +82,13 @@ def test_spellings_of_a_file_give_the_same_cells(read, spell):
         (",0,1\n0,5,\n1,,6\n", [("0", "0", 5), ("1", "1", 6)]),
         ("a\tb\nx\t1\t2\n", [("x", "a", 1), ("x", "b", 2)]),
         ("place,2019,2020\nx,1,\ny,,2\n", [("x", "2019", 1), ("y", "2020", 2)]),
+        ("place,2020,2019\nx,1,\ny,,2\n", [("x", "2020", 1), ("y", "2019", 2)]),
+        ("2024\nplace,2019,2020\nx,1,\ny,,2\n", [("x", "2019", 1), ("y", "2020", 2)]),
+        ("k,l,2020,2019\nx,p,1,\ny,p,,2\n", [("x / p", "2020", 1), ("y / p", "2019", 2)]),
+        ("S1,3,4\nS2,,2\n", [("S1", 0, 3), ("S1", 1, 4), ("S2", 1, 2)]),
+        ("request,item,market,row,col,value\n1,2,m,r,c,5\n", [("r", "c", 5)]),
+        (",shop,product,price\n7,A,x,1\n3,A,y,2\n", [("A", "x", 1), ("A", "y", 2)]),
+        ("shop,a,b,remarks\nA,1,2,3 left\n", [("A", "a", 1), ("A", "b", 2)]),
         ("id,a,b\n7,1,\n9,,2\n", [("7", "a", 1), ("9", "b", 2)]),
         ("x,p,1\ny,p,2\n", [("x", "p", 1), ("y", "p", 2)]),
         ("1,5,.5\n1,6,2\n2,5,3\n", [("1", "5", 0.5), ("1", "6", 2), ("2", "5", 3)]),
@@ -119,6 +129,19 @@ def test_layouts_are_recognised(read, text, expected):
         ("a;b\n1.5;2,5\n3.5;1\n", "line 2, column b.*decimal mark"),
         ("a,a\n1,2\n", "2 columns named 'a'"),
         ("0,1,2,3\n5,3,2,1\n", "--header or --no-header"),
+        ("shop,305,101,204\nA,1,2,3\n", "--header or --no-header"),
+        ("shop,1,2,3\nA,1.5,2,3\n", "--header or --no-header"),
+        ("dose,0.5,1.5,5\nA,1,2,3\n", "--header or --no-header"),
+        ("dose;0,5;1,5;5\nA;1;2;3\n", "--header or --no-header"),
+        ("user,item,question,rating\nu,i,q,1\n", "item, question could be the key; pass --col"),
+        (",a,b,c\n0,1,2,\n1,1,2,3\n2,2,1,3\n", "--layout wide"),
+        ("shop,price\nA,1\nB,2\n", "only one column of numbers"),
+        ("shop,a,b,c\nA,1,2,3\nB,-,,5\nC,-,6,7\n", "line 3, column a: '-' is not a number"),
+        ("shop,a,b\nA,$1.5,2\nB,$2,3\n", "line 2, column a: '.1.5' is not a number"),
+        ("shop,a,b,c\nA,1,2,3 kg\nB,2,3,4 kg\n", "line 2, column c: '3 kg' is not a number"),
+        ("shop:a\nA:1\nB:2\n", "--delimiter"),
+        (",\n1,2\n3,4\n", "line 1 is empty.*--empty-rows"),
+        ("1,2\n3,4\n,\n", "line 3 is empty.*--empty-rows"),
         ("1,2\n,\n3,4\n", "line 2 is empty.*--empty-rows"),
         ("sex,a,b\nF,1.5,2\nF,3,4\n", "line 3 has the same sex as line 2"),
         ("site,a,b\nx,1,2\nTotal,1,2\n", "line 3 looks like a row of totals"),
@@ -171,6 +194,49 @@ def test_workbooks_keep_types_and_skip_notes(tmp_path):
     book.save(path)
     with pytest.raises(ValueError, match=r"row 4, column value: '#DIV/0!'"):
         read_table(path)
+
+
+def test_workbooks_refuse_truth_values_and_formulas_without_a_result(tmp_path):
+    for cell, message in [(True, "'TRUE' is not a number"), ("=1+1", "cell C3 holds a formula")]:
+        book = openpyxl.Workbook()
+        for row in [["row", "col", "value"], ["a", "b", 1], ["a", "c", cell]]:
+            book.active.append(row)
+        book.save(path := tmp_path / "book.xlsx")
+        with pytest.raises(ValueError, match=message):
+            read_table(path)
+
+
+def test_workbooks_give_the_saved_results_of_formulas(tmp_path):
+    book = openpyxl.Workbook()
+    for row in [["a", "b"], [1, "=1+1"], [3, 4], ['=""', "=1+1"]]:
+        book.active.append(row)
+    book.save(tmp_path / "bare.xlsx")
+    path = tmp_path / "computed.xlsx"
+    with ZipFile(tmp_path / "bare.xlsx") as bare, ZipFile(path, "w") as computed:
+        for name in bare.namelist():
+            content = re.sub(rb"1\+1</f><v ?(/>|></v>)", b"1+1</f><v>2</v>", bare.read(name))
+            computed.writestr(name, content.replace(b'r="A4"', b'r="A4" t="str"'))
+    assert [value for *_, value in cells(read_table(path))] == [1, 2, 3, 4, 2]
+
+
+def test_empty_rows_are_kept_at_either_end(read):
+    table = read(",\n1,2\n,\n", empty_rows="keep")
+    assert (cells(table), table.markets["table"].shape) == ([(1, 0, 1), (1, 1, 2)], (3, 2))
+
+
+def test_a_column_on_another_scale_is_pointed_out(read):
+    text = "q1,q2,q3,age\n1,2,5,30\n4,1,3,55\n"
+    assert "another scale than the rest: age (--drop" in read(text).summary
+    assert "another scale" not in read(text, drop=("age",)).summary
+
+
+def test_parquet_keeps_a_range_index_unless_the_table_is_long(tmp_path):
+    path = tmp_path / "frame.parquet"
+    pd.DataFrame({"a": [1, None], "b": [None, 2]}, pd.RangeIndex(100, 102)).to_parquet(path)
+    assert cells(read_table(path)) == [("100", "a", 1), ("101", "b", 2)]
+    for index in (pd.RangeIndex(100, 102), [7, 3]):
+        pd.DataFrame({"shop": "A", "good": ["x", "y"], "price": [1, 2]}, index).to_parquet(path)
+        assert cells(read_table(path)) == [("A", "x", 1), ("A", "y", 2)]
 
 
 def test_parquet_keeps_the_index_of_a_frame(tmp_path):

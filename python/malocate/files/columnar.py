@@ -23,6 +23,12 @@ def read_parquet(path: Path) -> Grid:
         table = pyarrow.parquet.ParquetFile(file).read()
         # pandas stores its row labels last.
         index = (table.schema.pandas_metadata or {}).get("index_columns", [])
+        for span in index:
+            # Of evenly spaced labels it stores only the range, which by default is mere positions.
+            if isinstance(span, dict) and (span["name"] or (span["start"], span["step"]) != (0, 1)):
+                labels = range(span["start"], span["stop"], span["step"])
+                if len(labels) == len(table):  # else the table was cut after pandas wrote it
+                    table = table.add_column(0, str(span["name"] or ""), pyarrow.array(labels))
         order = sorted(range(table.num_columns), key=lambda k: table.field(k).name not in index)
         table = table.select(order)
         names = ["" if name.startswith("__index_level_") else name for name in table.column_names]

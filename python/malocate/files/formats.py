@@ -2,15 +2,11 @@
 
 import csv
 import itertools
-import warnings
 from collections import Counter
 from collections.abc import Iterable
-from contextlib import closing
 from pathlib import Path
 
-import numpy as np
-
-from .grid import Grid, as_cell, collect, parsing
+from .grid import Grid, collect
 from .options import ReadOptions
 
 # In order of preference: where commas split the lines as well as another mark, they are decimal.
@@ -23,7 +19,9 @@ _LARGE_FILE_BYTES = 4_000_000
 def read_grid(path: Path, options: ReadOptions) -> Grid:
     suffix = path.suffix.lower()
     if suffix in {".xlsx", ".xlsm"}:
-        return _read_workbook(path, options.sheet)
+        from .workbook import read_workbook
+
+        return read_workbook(path, options.sheet)
     if suffix in {".parquet", ".pq"}:
         from .columnar import read_parquet
 
@@ -73,30 +71,3 @@ def _find_delimiter(sample: list[str]) -> str:
 
     best = max(_DELIMITERS, key=agreement)
     return best if agreement(best) else " "
-
-
-def _read_workbook(path: Path, sheet: str | None) -> Grid:
-    import openpyxl
-
-    with path.open("rb") as file, warnings.catch_warnings():
-        warnings.filterwarnings("ignore", module="openpyxl")  # about styles, which we do not read
-        with parsing(path, "xlsx"):
-            book = openpyxl.load_workbook(file, read_only=True, data_only=True)
-            grids = {}
-            with closing(book):
-                for page in book.worksheets:
-                    if page.title == sheet or (sheet is None and page.sheet_state == "visible"):
-                        page.reset_dimensions()  # some writers record them wrongly
-                        rows = (list(map(as_cell, row)) for row in page.values)
-                        grids[page.title] = collect(path, enumerate(rows, 1))
-    if len(grids) > 1:
-        grids = {title: grid for title, grid in grids.items() if _holds_table(grid)}
-    if len(grids) != 1:
-        raise ValueError(f"{path}: choose one of {', '.join(book.sheetnames)} with --sheet")
-    return next(iter(grids.values()))
-
-
-def _holds_table(grid: Grid) -> bool:
-    """Tells a sheet of data from a sheet of notes."""
-    wide_rows = np.count_nonzero(np.count_nonzero(grid.codes, axis=1) > 1)
-    return bool(wide_rows > 1) and not np.isnan(grid.numbers).all()

@@ -43,9 +43,16 @@ def find_layout(sheet: Sheet, options: ReadOptions) -> Layout:
     asks_wide = options.layout == "wide" or bool(options.columns)
     if asks_long and asks_wide:
         raise ValueError("--col and --value describe a long table, and --columns a wide one")
-    if asks_long or (not asks_wide and _is_long(sheet, row, free)):
+    if asks_long or (not asks_wide and _is_long(sheet, row, free, market)):
         return _long(sheet, Layout(row, col, values, market), free)
-    return _wide(sheet, Layout(row, [], values, market), free)
+    layout = _wide(sheet, Layout(row, [], values, market), free)
+    if len(layout.values) == 1 and not (asks_wide or row):
+        raise ValueError(
+            f"{sheet.path} has only one column of numbers, {sheet.title(layout.values[0])}; if it "
+            f"lists one cell a line, pass --row, --col and --value from {sheet.listing(free)}; "
+            "else --layout wide"
+        )
+    return layout
 
 
 def record_keys(sheet: Sheet, columns: list[int]) -> Indices:
@@ -61,6 +68,38 @@ def _named(sheet: Sheet, columns: list[int], *roles: str) -> list[int]:
     return [column for column in columns if role_of(sheet.title(column)) in roles]
 
 
+def _named_key(sheet: Sheet, columns: list[int], role: str) -> list[int]:
+    """The column named as the row or the col key, if any. The plain name beats its synonyms."""
+    named = _named(sheet, columns, role)
+    named = [column for column in named if sheet.title(column).casefold().startswith(role)] or named
+    if len(named) > 1:
+        raise ValueError(
+            f"{sheet.path}: each of {sheet.listing(named)} could be the key; pass --{role}"
+        )
+    return named
+
+
+def _is_frame_index(sheet: Sheet, column: int) -> bool:
+    """Whether this is the column of line numbers that pandas and R save ahead of a table."""
+    if column or sheet.names is None or sheet.names[0] not in {"", "Unnamed: 0"}:
+        return False
+    return sheet.width > 3 and not sheet.is_text(0) and _distinct_share(sheet, [0]) == 1
+
+
+def _spoilt_values(sheet: Sheet, columns: list[int], market: int | None) -> int | None:
+    """The first column of text that resembles values, and that no row needs for its label."""
+    keys = [] if market is None else [market]
+    identifiers = _named(sheet, columns, "row", "identifier")
+    for column in columns:
+        if column == columns[0] or column in identifiers:
+            keys.append(column)
+        elif sheet.is_text(column):
+            if sheet.resembles_values(column) and _distinct_share(sheet, keys) == 1:
+                return column
+            keys.append(column)
+    return None
+
+
 def _is_key(sheet: Sheet, column: int) -> bool:
     """Whether the column may hold labels: words, or whole numbers without a gap."""
     numbers = sheet.plain(column)
@@ -72,21 +111,21 @@ def _distinct_share(sheet: Sheet, columns: list[int]) -> float:
 
 
 def _candidates(sheet: Sheet, free: list[int]) -> list[int]:
-    """The columns that may be a long table's keys or values: no notes, times or empty columns."""
-    asides = _named(sheet, free, "aside")
+    """What may be a long table's keys or values: no notes, times, index or empty columns."""
+    asides = _named(sheet, free, "aside") + [c for c in free[:1] if _is_frame_index(sheet, c)]
     kept = [column for column in free if column not in asides and sheet.kinds[:, column].any()]
     if sheet.names is None and len(kept) == 4 and np.all(sheet.plain(kept[3]) > _TIMESTAMP):
         return kept[:3]
     return kept
 
 
-def _is_long(sheet: Sheet, row: list[int], free: list[int]) -> bool:
+def _is_long(sheet: Sheet, row: list[int], free: list[int], market: int | None) -> bool:
     if (row or _named(sheet, free, "row")) and _named(sheet, free, "col"):
         return True
     columns = row + _candidates(sheet, free)
     text = [column for column in columns if column in row or sheet.is_text(column)]
     if len(text) >= max(len(columns) - 1, 2):
-        return True
+        return bool(row) or _spoilt_values(sheet, columns, market) is None
     first = row or columns[:1]
     rest = columns[len(first) :]
     if not 2 <= len(rest) <= 4:
@@ -104,7 +143,9 @@ def _is_long(sheet: Sheet, row: list[int], free: list[int]) -> bool:
     pairs_differ = len(sheet.lines) >= 20 and _distinct_share(sheet, first + rest[:1]) > 0.9
     if len(rest) > 2 and (row or not pairs_differ):
         return False
-    if len(rest) == 2 and (text or pairs_differ or not _is_key(sheet, rest[1])):
+    # Behind an index, three columns of numbers are as likely to be a matrix with numbered rows.
+    numbers_tell = (pairs_differ or not _is_key(sheet, rest[1])) and not _is_frame_index(sheet, 0)
+    if len(rest) == 2 and (text or numbers_tell):
         return True
     raise ValueError(
         f"{sheet.path} may list one cell a line or hold a matrix of {len(columns)} columns; "
@@ -113,8 +154,8 @@ def _is_long(sheet: Sheet, row: list[int], free: list[int]) -> bool:
 
 
 def _long(sheet: Sheet, given: Layout, free: list[int]) -> Layout:
-    row = given.row or _named(sheet, free, "row")[:1]
-    col = given.col or _named(sheet, free, "col")[:1]
+    row = given.row or _named_key(sheet, free, "row")
+    col = given.col or _named_key(sheet, free, "col")
     values = given.values or _named(sheet, free, "value")
     rest = [column for column in _candidates(sheet, free) if column not in row + col + values]
     if not values:
@@ -139,12 +180,25 @@ def _long(sheet: Sheet, given: Layout, free: list[int]) -> Layout:
 
 def _wide(sheet: Sheet, given: Layout, free: list[int]) -> Layout:
     text = [column for column in free if sheet.is_text(column)]
-    row = given.row or _row_labels(sheet, given, free, text)
     notes = _named(sheet, text, "aside")
+    if not (given.row or given.values):
+        _refuse_spoilt_values(sheet, [c for c in free if c not in notes], given.market)
+    row = given.row or _row_labels(sheet, given, free, text)
     values = given.values or [column for column in free if column not in row + notes]
     if not values:
-        raise ValueError(f"{sheet.path} has no column of numbers")
+        split = f" when split at {sheet.delimiter!r}; check --delimiter" if sheet.delimiter else ""
+        raise ValueError(f"{sheet.path} has no column of numbers{split}")
     return Layout(row, [], values, given.market)
+
+
+def _refuse_spoilt_values(sheet: Sheet, columns: list[int], market: int | None) -> None:
+    if (column := _spoilt_values(sheet, columns, market)) is not None:
+        record = int(np.argmax(sheet.kinds[:, column] == Kind.WORD))
+        labels, codes = sheet.labels(column)
+        raise ValueError(
+            f"{sheet.where(record, column)}: {labels[codes[record]]!r} is not a number; write "
+            "bare numbers and leave gaps empty, or name the column in --row or --drop"
+        )
 
 
 def _row_labels(sheet: Sheet, given: Layout, free: list[int], text: list[int]) -> list[int]:

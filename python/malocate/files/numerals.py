@@ -19,6 +19,8 @@ class Kind(IntEnum):
 
 _MISSING = {"na", "n/a", "#n/a", "nan", "null", "none", "<na>"}
 _SPACES = " '’"
+# $1.5, EUR 3, <5, 12% and 3 kg, or a dash for a gap; neither codes such as R1 nor dates.
+_ALMOST_NUMBER = re.compile(r"(?:[^\w']{1,3}|[A-Z]{3} )?\d[\d.,]* ?\D{0,5}|[-–—.?]+")
 
 
 def _numeral(mark: str, groups: str) -> re.Pattern[str]:
@@ -48,6 +50,11 @@ def number(cell: Cell, mark: str) -> float:
         return cell
     text = unicodedata.normalize("NFKC", cell).strip()
     return float(text.translate(_TO_PYTHON[mark])) if _NUMERALS[mark].fullmatch(text) else math.nan
+
+
+def is_almost_number(word: str) -> bool:
+    """Whether a word was probably meant as a value: digits with a unit, or a mark for a gap."""
+    return bool(_ALMOST_NUMBER.fullmatch(word))
 
 
 def kind(cell: Cell) -> Kind:

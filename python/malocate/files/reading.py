@@ -21,6 +21,8 @@ from .sheet import Sheet
 JOINER = " / "
 #: The market of the records whose market cell is empty.
 BLANK_MARKET = "(blank)"
+# A column is pointed out if its values lie this many times as far from the centre as is typical.
+_ODD_SCALE = 5
 
 
 @dataclass(frozen=True)
@@ -123,15 +125,22 @@ def _read_sheet(sheet: Sheet, options: ReadOptions) -> Table:
         elif positions is not None:
             rows, row_labels = np.arange(len(records)), [str(k + 1) for k in positions[records]]
         cols, col_labels, at, found = _cells(sheet, layout, col_axis, records, values[records])
-        shape = int(rows.max()) + 1, len(col_labels or layout.values)
+        height = len(row_labels) if row_labels else len(rows) + len(_kept_gaps(sheet, options))
+        shape = height, len(col_labels or layout.values)
         markets[name] = Observations(
             rows[at], cols, found, shape, row_labels=row_labels, col_labels=col_labels
         )
         lines[name] = sheet.lines[records[at]]
 
+    summary = _describe(sheet, layout, [axis for axis in (row_axis, col_axis) if axis])
+    if sheet.names and not options.columns and (odd := _on_another_scale(values)):
+        summary += (
+            f"; on another scale than the rest: {sheet.listing([layout.values[k] for k in odd])} "
+            "(--drop or --columns leaves out what is no measurement)"
+        )
     return Table(
         markets,
-        _describe(sheet, layout, [axis for axis in (row_axis, col_axis) if axis]),
+        summary,
         lambda market, k: sheet.place(lines[market][k]),
         None if layout.market is None else sheet.title(layout.market),
         tuple(sheet.names[column] if sheet.names else "" for column in layout.row),
@@ -207,8 +216,24 @@ def _row_positions(sheet: Sheet, options: ReadOptions) -> Indices:
             f"{sheet.place(sheet.gaps[0])} is empty, and rows have no labels: it may be a row "
             "without values or just a gap; pass --empty-rows keep or --empty-rows skip"
         )
-    gaps = sheet.gaps if options.empty_rows == "keep" else sheet.gaps[:0]
-    return np.arange(len(sheet.lines)) + np.searchsorted(gaps, sheet.lines)
+    return np.arange(len(sheet.lines)) + np.searchsorted(_kept_gaps(sheet, options), sheet.lines)
+
+
+def _kept_gaps(sheet: Sheet, options: ReadOptions) -> Indices:
+    return sheet.gaps if options.empty_rows == "keep" else sheet.gaps[:0]
+
+
+def _on_another_scale(values: Floats) -> list[int]:
+    """The columns whose values lie far from the others', as ages do beside ratings."""
+    seen = ~np.isnan(values)
+    counts = seen.sum(axis=0)
+    if len(used := np.flatnonzero(counts)) < 3:
+        return []
+    with np.errstate(over="ignore", invalid="ignore"):
+        centre = np.median(values.sum(axis=0, where=seen)[used] / counts[used])
+        distances = abs(values - centre).sum(axis=0, where=seen)[used] / counts[used]
+        typical = np.median(distances)
+        return used[distances > _ODD_SCALE * typical].tolist() if typical else []
 
 
 def _describe(sheet: Sheet, layout: Layout, axes: list[_Axis]) -> str:

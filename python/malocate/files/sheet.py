@@ -28,15 +28,18 @@ class Sheet:
     #: The columns' names, or None without a header.
     names: list[str] | None
     width: int
+    #: What splits a text file's lines; None for other formats.
+    delimiter: str | None
     #: The line of each record.
     lines: Indices
-    #: The lines of the rows of empty cells that stand between records.
+    #: The lines of the rows of empty cells that could be records.
     gaps: Indices
     kinds: NDArray[np.int8]
 
     def __init__(self, path: Path, options: ReadOptions) -> None:
         grid = read_grid(path, options)
         self.path, self._grid, self._decimal = path, grid, options.decimal
+        self.delimiter = grid.delimiter
         self._kind = np.full(len(grid.numbers), Kind.NUMBER, np.int8)
         unusual = np.flatnonzero(~np.isfinite(grid.numbers))
         grid.numbers[unusual] = np.nan
@@ -60,14 +63,13 @@ class Sheet:
         rows = np.flatnonzero(in_use)
         if not len(rows):
             raise ValueError(f"{self.path} is empty")
-        rows = rows[count_titles(self._kind[grid.codes[rows[:_TOP_ROWS]]]) :]
+        titles, rows = np.split(rows, [count_titles(self._kind[grid.codes[rows[:_TOP_ROWS]]])])
         used = np.flatnonzero(filled[rows[0] :].any(axis=0))
         # A table may start anywhere on a worksheet; in a text file, a leading gap is a column.
         codes = grid.codes[rows, 0 if grid.delimiter else used[0] : used[-1] + 1]
 
         if header is None:
-            top, corner = codes[:_TOP_ROWS], read_label(grid.cells[codes[0, 0]])
-            header = has_header(self._kind[top], grid.numbers[top], corner)
+            header = self._guess_header(codes[:_TOP_ROWS])
         if header is None:
             raise ValueError(
                 f"{self.place(grid.lines[rows[0]])} may name the columns or hold values; "
@@ -75,7 +77,17 @@ class Sheet:
             )
         self.names = [read_label(grid.cells[code]) for code in codes[0]] if header else None
         self._codes, self.lines = codes[int(header) :], grid.lines[rows[int(header) :]]
-        self.gaps = grid.lines[rows[0] + np.flatnonzero(~in_use[rows[0] : rows[-1]])]
+        # Around a worksheet's table, empty rows are margin; in a text file, someone wrote them.
+        start, end = rows[0], len(in_use) if grid.delimiter else rows[-1]
+        if grid.delimiter and not header:
+            start = titles[-1] if len(titles) else 0
+        self.gaps = grid.lines[start + np.flatnonzero(~in_use[start:end])]
+
+    def _guess_header(self, top: NDArray[np.int32]) -> bool | None:
+        cells, kinds, numbers = self._grid.cells, self._kind[top], self._grid.numbers[top]
+        for column in np.flatnonzero((kinds[0] == Kind.NUMBER) & np.isnan(numbers[0])):
+            numbers[0, column] = numerals.number(cells[top[0, column]], self._decimal or ",")
+        return has_header(kinds, numbers, [read_label(cells[code]) for code in top[:, 0].tolist()])
 
     def _align_names(self) -> None:
         """Refuses records that outrun the header, unless it merely lacks its corner, as in R."""
@@ -98,7 +110,7 @@ class Sheet:
         return place if column is None else f"{place}, column {self.title(column)}"
 
     def place(self, line: int) -> str:
-        return f"{self.path}, {'line' if self._grid.delimiter else 'row'} {line}"
+        return f"{self.path}, {'line' if self.delimiter else 'row'} {line}"
 
     def find(self, wanted: str) -> int:
         """The column with this name or, failing that, at this position from 1."""
@@ -139,6 +151,14 @@ class Sheet:
         counts = np.bincount(self.kinds[:, column], minlength=len(Kind))
         return bool(counts[Kind.WORD] > counts[Kind.NUMBER])
 
+    def resembles_values(self, column: int) -> bool:
+        """Whether a column of text has some numbers, or mostly digits with units."""
+        if np.any(self.kinds[:, column] == Kind.NUMBER):
+            return True
+        words = self._codes[self.kinds[:, column] == Kind.WORD, column][:_TOP_ROWS].tolist()
+        close = sum(numerals.is_almost_number(read_label(self._grid.cells[c])) for c in words)
+        return 2 * close > len(words)
+
     def has_codes(self, column: int) -> bool:
         """Whether the column holds identifiers such as 007."""
         cells = (self._grid.cells[code] for code in self._codes[:_TOP_ROWS, column].tolist())
@@ -171,7 +191,7 @@ class Sheet:
             raise ValueError(f"{first(words)} is not a number")
         values = self._grid.numbers[codes]
         # Where fields end in semicolons, 1.234 may well be a thousand and more.
-        if self._decimal or self._grid.delimiter == ";" or np.isnan(values[given]).any():
+        if self._decimal or self.delimiter == ";" or np.isnan(values[given]).any():
             distinct, inverse = self._distinct(codes)
             readings = [
                 np.array([numerals.number(self._grid.cells[c], mark) for c in distinct])[inverse]
