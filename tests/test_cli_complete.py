@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from malocate.cli import main
+from malocate.confidence import ErrorBound
 from malocate.files import read_table
 
 RNG = np.random.default_rng(0)
@@ -52,7 +53,23 @@ def test_the_error_is_that_of_the_filled_cells(capsys):
 def test_rows_without_any_value_are_pointed_out(capsys):
     FRAME.reindex([*FRAME.index, "099"]).to_csv("in.csv")
     main(["complete", "in.csv", "-o", "out.csv"])
-    assert "does not cover 1 row without any value" in capsys.readouterr().err
+    assert "does not cover 1 row without any value: '099'" in capsys.readouterr().err
+
+
+def test_a_bare_matrix_says_which_labels_it_lost(capsys):
+    pd.DataFrame({"row": [1, 2, 5], "col": [1, 2, 1], "value": 1}).to_csv("in.csv", index=False)
+    main(["complete", "in.csv", "-o", "out.npy"])
+    remarks = capsys.readouterr().err
+    assert "3 rows stand for 1, 2, 5" in remarks
+    assert "columns stand for" not in remarks
+
+
+def test_repeats_are_counted_and_a_clipped_error_is_not_called_zero(capsys, monkeypatch):
+    clipped = ErrorBound(0.0, 0.1, includes_noise=False)
+    monkeypatch.setattr("malocate.cli.complete.estimate_error", lambda *_: clipped)
+    pd.concat([FRAME, FRAME]).rename_axis("id").to_csv("in.csv")
+    main(["complete", "in.csv", "-o", "out.csv", "--row", "id"])
+    assert f"{SEEN.sum():,} repeats averaged; mean squared error below" in capsys.readouterr().err
 
 
 def test_copies_of_a_cell_do_not_flatter_the_error(capsys):
@@ -104,6 +121,13 @@ def test_bad_input_gives_one_line_and_code_3(arguments, message, capsys, tmp_pat
     assert main(["complete", *arguments.split()]) == 3
     assert message in capsys.readouterr().err.splitlines()[-1]
     assert [path.name for path in tmp_path.iterdir()] == ["in.csv"]
+
+
+def test_a_replay_says_that_its_saving_is_that_of_one_seed(capsys):
+    np.save("full.npy", np.stack([NOISY[:20, :20], NOISY[20:40, :20]]))
+    options = "--budget 300 --method fast --seed 3 --strategy adaptive --strategy equal"
+    assert main(["replay", "full.npy", *options.split()]) == 0
+    assert "one run, with seed 3" in capsys.readouterr().out
 
 
 def test_the_module_runs_and_starts_without_heavy_imports():

@@ -153,6 +153,46 @@ def test_requests_are_closed_and_cancelled_and_the_study_grows(run, wave):
     assert not Path("third.csv").exists()
 
 
+def test_the_sheet_of_a_cancelled_request_is_added_to_its_own_cells(run, wave):
+    run("cancel --all")
+    wave = wave[wave["market"] == ODD]
+    wave.to_csv("filled.csv", index=False)
+    run("add filled.csv")
+    run("export --answers -o answers.csv")
+    stored = pd.read_csv("answers.csv", dtype={"row": str}, keep_default_na=False)
+    assert sorted(stored.to_numpy().tolist()) == sorted(wave[list(stored)].to_numpy().tolist())
+
+
+def test_a_sheet_is_known_after_rounding_and_after_pandas(run, wave):
+    wave = wave.assign(value=wave["value"] / 7)
+    wave.to_csv("filled.csv", index=False)
+    run("tell filled.csv")
+    pd.read_csv("filled.csv").to_csv("rounded.csv", index=False, float_format="%.15g")
+    assert run("tell rounded.csv") == {"new": 0, "known": 160, "unanswered": 0}
+
+
+@pytest.mark.parametrize("name", ["sheet.csv", "sheet.xlsx", "sheet.parquet"])
+def test_results_overwrite_results_but_no_answer_sheet(run, name):
+    for _ in range(2):
+        run(f"export --answers -o {name}")
+    run(f"ask -n 160 -o {name} --force")
+    before = Path(name).read_bytes()
+    assert "sheet for answers" in run(f"export -o {name}", code=5)
+    assert main(["complete", "any.csv", "-o", name]) == 5
+    assert Path(name).read_bytes() == before
+
+
+def test_a_mask_is_matched_by_label(run):
+    market = 'name = "m"\nrow_labels = ["A", "B"]\ncol_labels = ["x", "y"]\nmeasurable = "mask.csv"'
+    Path("more.toml").write_text(f"[[market]]\n{market}")
+    Path("mask.csv").write_text(",y,x\nC,1,0\nA,1,1\n")
+    assert "no row 'C'" in run("add-market more.toml", code=3)
+    Path("mask.csv").write_text(",y,x\nB,1,0\nA,1,1\n")
+    run("add-market more.toml")
+    mask = ma.Study.open("trial.study").snapshot().ledgers["m"].market.measurable
+    assert mask.tolist() == [[True, True], [False, True]]
+
+
 def test_history_is_matched_by_label_and_added_once(run):
     Path("old.csv").write_text("row,z,TRUE\n7,1,\n007,,2\n")
     assert "pass --to" in run("add old.csv", code=3)

@@ -7,8 +7,9 @@ from pathlib import Path
 from typing import TypeAlias
 
 from ..files import ReadOptions, Table, read_table
+from ..files.answer_sheets import is_answer_sheet
 from ..files.writing import check_format
-from .output import Exit, note
+from .output import ConflictError, Exit, note
 
 Commands: TypeAlias = "argparse._SubParsersAction[argparse.ArgumentParser]"
 Runner: TypeAlias = Callable[[argparse.Namespace], Exit | None]
@@ -84,6 +85,12 @@ def check_output(path: Path, formats: Sequence[str], *, inputs: Sequence[Path]) 
         raise ValueError(f"{path}: there is no folder {path.parent}")
     if path.exists() and any(source.exists() and path.samefile(source) for source in inputs):
         raise ValueError(f"{path} is the input; write to another file")
+
+
+def protect_answers(path: Path) -> None:
+    """Results can be computed again, and so may be overwritten. Answers cannot."""
+    if is_answer_sheet(path):
+        raise ConflictError(f"{path} is a sheet for answers; choose another name, or delete it")
 
 
 def read(path: Path, args: argparse.Namespace) -> Table:

@@ -72,7 +72,7 @@ def compare(
             trials["equal"].loss,
         )
     if not args.json:
-        _print(facts)
+        _print(facts, args.seed)
     if plot and plots:
         errors = {name: outcome.true_errors for name, outcome in trials.items()}
         figure = plots.plot_comparison(next(iter(trials.values())).result.history, errors)
@@ -96,7 +96,7 @@ def _facts(outcome: Trial) -> dict[str, Any]:
     return {"true_loss": outcome.loss, "markets": markets}
 
 
-def _print(facts: dict[str, Any]) -> None:
+def _print(facts: dict[str, Any], seed: int) -> None:
     print(f"{facts['title']}, budget {facts['budget']:,.10g}; errors are mean squared, per entry\n")
     strategies = facts["strategies"]
     print_table([{"strategy": x, **row} for x in strategies for row in strategies[x]["markets"]])
@@ -106,4 +106,5 @@ def _print(facts: dict[str, Any]) -> None:
         saved, beyond = facts["budget_saved"], "" if facts["losses_met"] else "at least "
         verdict = "saved" if saved >= 0 else "lost"
         print(f"Budget {verdict} against the equal split, at equal loss: {beyond}{abs(saved):.0%}")
+        print(f"That is one run, with seed {seed}; other seeds may differ widely.")
     print()

@@ -11,7 +11,7 @@ from .. import _checks
 from .._types import Floats, Indices, Mask
 from ..completion.api import METHODS, complete
 from ..confidence import ErrorBound, estimate_error
-from ..files.matrices import Matrix, rounded, write_wide
+from ..files.matrices import Matrix, label_texts, rounded, write_wide
 from ..files.writing import MATRIX_FORMATS, TABLE_FORMATS
 from ..observations import Observations
 from .arguments import (
@@ -20,9 +20,11 @@ from .arguments import (
     add_output_options,
     add_reader_options,
     check_output,
+    protect_answers,
     read,
 )
-from .output import counted, note, print_json
+from .bare_matrices import note_lost_labels
+from .output import BELOW_NOISE, abridged, counted, note, print_json, shown_estimate
 
 # Fewer held-out cells than this say next to nothing, and so small a table needs them all.
 _FEWEST_HELD_OUT = 10
@@ -51,6 +53,7 @@ def register(commands: Commands) -> None:
 
 def run(args: argparse.Namespace) -> None:
     check_output(args.output, (*TABLE_FORMATS, *MATRIX_FORMATS), inputs=[args.file])
+    protect_answers(args.output)
     _checks.integer("--seed", args.seed)
     if args.holdout:
         _checks.probability("--holdout", args.holdout)
@@ -64,8 +67,7 @@ def run(args: argparse.Namespace) -> None:
     for name, data in markets.items():
         values, held_out, error = _complete(data, args)
         matrices[name] = Matrix(values, data.row_labels, data.col_labels)
-        verdict = f"{error}, from {held_out:,} held-out cells" if error else "error not measured"
-        note(f"{name}: {data.shape[0]:,}×{data.shape[1]:,} from {len(data):,} values; {verdict}")
+        note(f"{name}: {_describe_data(data)}; {_describe_error(error, held_out)}")
         _warn_of_empty_lines(name, data, args.symmetric)
         facts = {"market": name, "shape": data.shape, "observed": len(data), "held_out": held_out}
         results.append(facts | {"error": error and asdict(error)})
@@ -77,6 +79,7 @@ def run(args: argparse.Namespace) -> None:
         row_parts=None if args.symmetric else table.row_parts,
         plain_labels=args.plain_labels,
     )
+    note_lost_labels(args.output, matrices)
     if args.json:
         print_json({"output": str(args.output), "markets": results})
 
@@ -121,11 +124,31 @@ def _complete(
     return values, int(chosen.sum()), error
 
 
+def _describe_data(data: Observations) -> str:
+    repeats = len(data) - len(np.unique(data.rows * data.shape[1] + data.cols))
+    averaged = f", {counted(repeats, 'repeat')} averaged" if repeats else ""
+    return f"{data.shape[0]:,}×{data.shape[1]:,} from {len(data):,} values{averaged}"
+
+
+def _describe_error(error: ErrorBound | None, held_out: int) -> str:
+    if error is None:
+        return "error not measured"
+    text = f"{error}, from {held_out:,} held-out cells"
+    if shown_estimate(error) == BELOW_NOISE:
+        return text.replace("error 0 ", f"error {BELOW_NOISE} ", 1)
+    return text
+
+
 def _warn_of_empty_lines(name: str, data: Observations, symmetric: bool) -> None:
     sides = [np.append(data.rows, data.cols)] if symmetric else [data.rows, data.cols]
-    for line, seen, size in zip(("row", "column"), sides, data.shape, strict=False):
-        if empty := size - np.count_nonzero(np.bincount(seen)):
-            note(f"{name}: the error does not cover {counted(int(empty), line)} without any value")
+    axes = ("row", data.row_labels), ("column", data.col_labels)
+    for (line, labels), seen, size in zip(axes, sides, data.shape, strict=False):
+        if len(empty := np.flatnonzero(np.bincount(seen, minlength=size) == 0)):
+            texts = label_texts(labels, size)
+            note(
+                f"{name}: the error does not cover {counted(len(empty), line)} without any value: "
+                + abridged([repr(texts[k]) for k in empty])
+            )
 
 
 def _choose_held_out(n_cells: int, share: float | None, seed: int) -> Mask:

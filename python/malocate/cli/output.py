@@ -9,6 +9,10 @@ from typing import Any
 
 import numpy as np
 
+from ..confidence import ErrorBound
+
+BELOW_NOISE = "below the noise"
+
 
 class Exit(IntEnum):
     """Exit codes. Code 2, for a malformed command line, comes from argparse."""
@@ -53,6 +57,16 @@ def print_table(records: Sequence[Mapping[str, object]]) -> None:
 
 def counted(count: int, noun: str) -> str:
     return f"{count:,} {noun}{'' if count == 1 else 's'}"
+
+
+def abridged(labels: Sequence[str]) -> str:
+    return ", ".join(labels if len(labels) <= 5 else [*labels[:3], "…", labels[-1]])
+
+
+def shown_estimate(error: ErrorBound) -> float | str:
+    """The estimate, unless it is 0 only because subtracting the noise left nothing."""
+    is_clipped = error.estimate == 0 < error.upper and not error.includes_noise
+    return BELOW_NOISE if is_clipped else error.estimate
 
 
 def format_value(value: object) -> str:

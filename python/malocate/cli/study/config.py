@@ -10,10 +10,11 @@ from typing import Any
 import numpy as np
 
 from ... import _checks
-from ..._types import Mask, Shape
+from ..._types import Indices, Labels, Mask
 from ...allocation import Market
 from ...files import ReadOptions, read_table
 from ...files.labels import as_text, read_label
+from ...files.matrices import label_texts
 from .common import suggestion
 
 _OPTIONS = ("budget", "p", "loss", "strategy", "design", "method", "target_error", "seed")
@@ -87,7 +88,7 @@ def _market(entry: dict[str, Any], folder: Path) -> Market:
             raise ValueError(f"market {name!r} needs a shape, or row_labels and col_labels")
         entry["shape"] = [len(entry[key]) for key in _LABELS]
     if isinstance(entry.get("measurable"), str):
-        entry["measurable"] = _mask(entry["measurable"], _checks.shape(entry["shape"]), folder)
+        entry["measurable"] = _mask(entry, folder)
     return Market(**entry)
 
 
@@ -103,11 +104,27 @@ def _labels(key: str, given: object, folder: Path) -> list[str] | None:
     return [as_text(label) for label in given]
 
 
-def _mask(given: str, shape: Shape, folder: Path) -> Mask:
+def _mask(entry: dict[str, Any], folder: Path) -> Mask:
     """All but the diagonal, or the cells that are neither empty nor 0 in a wide table."""
+    given, shape = entry["measurable"], _checks.shape(entry["shape"])
     if given == "off-diagonal":
         return ~np.eye(*_checks.dense_size("measurable", shape), dtype=bool)
     data = next(iter(read_table(folder / given, ReadOptions(layout="wide")).markets.values()))
-    mask = np.zeros(_checks.dense_size("measurable", data.shape), bool)
-    mask[data.rows, data.cols] = data.values != 0
+    if data.shape != shape:
+        raise ValueError(f"{given} has the shape {data.shape}, but its market has {shape}")
+    rows = _positions(given, "row", data.row_labels, label_texts(entry["row_labels"], shape[0]))
+    cols = _positions(given, "column", data.col_labels, label_texts(entry["col_labels"], shape[1]))
+    mask = np.zeros(_checks.dense_size("measurable", shape), bool)
+    mask[rows[data.rows], cols[data.cols]] = data.values != 0
     return mask
+
+
+def _positions(file: str, line: str, labels: Labels | None, in_market: list[str]) -> Indices:
+    """Where a mask's rows or columns lie in the market: by label, or in order if it has none."""
+    if labels is None:
+        return np.arange(len(in_market))
+    known = {label: position for position, label in enumerate(in_market)}
+    if unknown := [label for label in labels if label not in known]:
+        hint = suggestion(unknown[0], known)
+        raise ValueError(f"{file}: the market has no {line} {unknown[0]!r}{hint}")
+    return np.array([known[label] for label in labels])

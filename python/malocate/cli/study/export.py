@@ -11,7 +11,8 @@ from ...allocation.result import observations_of
 from ...allocation.state import Ledger
 from ...files.matrices import Cells, Matrix, rounded, write_long, write_wide
 from ...files.writing import MATRIX_FORMATS, TABLE_FORMATS
-from ..arguments import Commands, add_output_options, check_output
+from ..arguments import Commands, add_output_options, check_output, protect_answers
+from ..bare_matrices import note_lost_labels
 from ..output import note
 from .common import acknowledge, add_step, axis_labels, open_study, suggestion
 
@@ -36,6 +37,7 @@ def register(commands: Commands) -> None:
 def run(args: argparse.Namespace) -> None:
     formats = TABLE_FORMATS if args.answers else (*TABLE_FORMATS, *MATRIX_FORMATS)
     check_output(args.output, formats, inputs=[args.study])
+    protect_answers(args.output)
     _checks.probability("--confidence", args.confidence)
     study = open_study(args)
     ledgers = study.snapshot().ledgers
@@ -53,6 +55,7 @@ def run(args: argparse.Namespace) -> None:
             matrices = {name: _matrix(result[name]) for name in names}
             heading = "market" if len(names) > 1 else None
             write_wide(args.output, matrices, market_name=heading, plain_labels=args.plain_labels)
+            note_lost_labels(args.output, matrices)
         else:
             parts = [(name, _estimates(result[name], args.confidence)) for name in names]
             write_long(args.output, parts, plain_labels=args.plain_labels)

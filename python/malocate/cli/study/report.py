@@ -16,7 +16,7 @@ from ... import __version__
 from ..._atomic import replacing
 from ...allocation import MarketResult, Result
 from ..arguments import Commands, check_output
-from ..output import format_value
+from ..output import format_value, shown_estimate
 from .common import acknowledge, add_step, open_study
 from .status import add_target_option, remarks, status_records
 
@@ -39,11 +39,12 @@ def run(args: argparse.Namespace) -> None:
     history = _history(result)
     fitted = [outcome for outcome in result.values() if len(outcome.observations)]
     fitted.sort(key=lambda outcome: -outcome.error.estimate)
+    worst = max((status.error for status in statuses), key=lambda error: error.estimate)
     totals = {
         f"of {result.budget:,.10g} spent": f"{result.spent:,.10g}",
         "answers": format_value(sum(status.answered for status in statuses)),
         "pending": format_value(sum(status.pending for status in statuses)),
-        "largest error": format_value(max(status.error.estimate for status in statuses)),
+        "largest error": format_value(shown_estimate(worst)),
     }
     target = args.target or settings.target_error
     template = Path(__file__).with_name("report.html").read_text(encoding="utf-8")
@@ -99,7 +100,7 @@ def _picture(outcome: MarketResult) -> str:
         f'<div class="scale"><span>{format_value(low)}</span><i></i>'
         f"<span>{format_value(high)}</span></div>"
         f"<figcaption><b>{escape(market.name)}</b> {market.shape[0]:,}×{market.shape[1]:,}, "
-        f"error {format_value(error.estimate)}</figcaption></figure>"
+        f"error {format_value(shown_estimate(error))}</figcaption></figure>"
     )
 
 

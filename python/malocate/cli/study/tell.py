@@ -11,11 +11,15 @@ from ...allocation import Market
 from ...allocation.state import Record
 from ...files import ReadOptions
 from ...files.labels import as_text, is_fragile
+from ...files.numerals import Kind, kind
 from ...files.reading import check_range
 from ...files.sheet import Sheet
 from ..arguments import Commands, add_text_options
 from ..output import ConflictError, counted
 from .common import acknowledge, add_step, axis_labels, open_study, requests_by_id
+
+# Spreadsheets keep 15 digits, so an answer that passed through one may differ by this share.
+_ROUNDING = 1e-14
 
 
 def register(commands: Commands) -> None:
@@ -116,7 +120,8 @@ class _AnswerSheet:
         check_range(values, market.value_range, lambda k: self._sheet.where(lines[k]))
         fresh = np.isnan(answers[items])
         answers[items[fresh][::-1]] = values[fresh][::-1]  # of repeated lines, the first counts
-        if len(clashes := np.flatnonzero(answers[items] != values)):
+        same = np.isclose(answers[items], values, rtol=_ROUNDING, atol=0)
+        if len(clashes := np.flatnonzero(~same)):
             at = clashes[0]
             raise ConflictError(
                 f"{self._sheet.where(lines[at])}: {values[at]} conflicts with "
@@ -127,5 +132,7 @@ class _AnswerSheet:
 def _may_be(shown: str, label: str, labels: list[str]) -> bool:
     """Whether `shown` is `label`, or what a spreadsheet made of it without its apostrophe."""
     if shown == label or (label.isdecimal() and shown in {label.lstrip("0"), f"{label}.0"}):
+        return True
+    if not shown and kind(label) == Kind.MISSING:  # pandas reads the label NA as a gap
         return True
     return is_fragile(label) and not label.isdecimal() and shown not in labels
