@@ -199,7 +199,7 @@ def test_damaged_and_foreign_files_are_refused(fit):
         rewritten(fit, left=fit.left[:, :1]),
         rewritten(fit, right=fit.right * np.nan),
         rewritten(fit, row_doubt=np.ones(3)),
-        rewritten(fit, exact_keys=[10**12], exact_values=[1.0]),
+        rewritten(fit, own_keys=[10**12], own_values=[1.0], own_variances=[0.0]),
         rewritten(fit, save=np.savez_compressed, filler=np.zeros(10**5)),
     ):
         with pytest.raises(ValueError, match="damaged, or is not a saved Completion"):

@@ -12,7 +12,7 @@ LAYERS = [
     {"_checks", "_native"},
     {"_runtime"},
     {"observations"},
-    {"svd", "pairs", "files"},
+    {"svd", "pairs", "files", "alignment"},
     {"completion", "lasso"},
     {"confidence"},
     {"allocation"},

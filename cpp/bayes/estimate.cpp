@@ -30,6 +30,17 @@ double prior_doubt(const Model& model, int side) {
   return std::max<double>(doubt, own.column(kDoubt).maxCoeff());
 }
 
+// Back from a typical cell's mean to a single observation.
+double observation_noise(const Problem& problem, const Model& model) {
+  if (problem.repeats == 0) return model.noise;
+  const double misfit = model.noise - problem.repeat_variance;
+  if (misfit > 0) return misfit + problem.repeat_variance / problem.mean_inverse_count;
+  // The residuals and the repeats then measure the same thing, so they are pooled.
+  const double freedom = model.kept * static_cast<double>(problem.cells);
+  const double share = freedom / (freedom + static_cast<double>(problem.repeats));
+  return (problem.repeat_variance + share * misfit) / problem.mean_inverse_count;
+}
+
 }  // namespace
 
 void import_start(const Start& start, const Problem& problem, Model& model) {
@@ -75,10 +86,12 @@ Estimate export_estimate(const Problem& problem, const Model& model) {
     }
   }
   estimate.offset = problem.centre + problem.scale * model.level;
-  // Back from a typical cell's mean to a single observation.
-  const double measurement = std::min(model.noise, problem.repeat_variance);
-  estimate.noise_variance =
-      unit * (model.noise + measurement * (1 / problem.mean_inverse_count - 1));
+  estimate.noise_variance = unit * observation_noise(problem, model);
+  estimate.cells = problem.cells;
+  estimate.repeats = problem.repeats;
+  estimate.repeat_variance = problem.repeats > 0
+                                 ? unit * problem.repeat_variance / problem.mean_inverse_count
+                                 : problem.repeat_variance;
   estimate.degrees_of_freedom = (1 - model.kept) * static_cast<double>(problem.cells);
   return estimate;
 }

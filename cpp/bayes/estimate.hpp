@@ -18,6 +18,9 @@ struct Estimate {
   // The variance that each row adds to a prediction, and its factor in the noise variance.
   std::array<Vector<double>, 2> doubts, noise_scales;
   double noise_variance = 0, degrees_of_freedom = 0;
+  Index cells = 0, repeats = 0;
+  // The variance between repeats of a cell; infinite without any.
+  double repeat_variance = 0;
   bool converged = true;
   // Whether the data look exactly like the model: a clear rank, and even, normal noise.
   bool textbook = true;

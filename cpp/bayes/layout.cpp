@@ -41,7 +41,8 @@ Problem lay_out(Context& context, const Observations& data) {
   problem.cells = cells.size();
   const Eigen::Map<const Vector<double>> means(cells.means.data(), cells.size());
   problem.centre = means[0] + (means.array() - means[0]).mean();
-  const double repeats = static_cast<double>(data.size() - cells.size());
+  problem.repeats = data.size() - cells.size();
+  const auto repeats = static_cast<double>(problem.repeats);
   problem.scale = std::sqrt(((means.array() - problem.centre).square().sum() + cells.scatter) /
                             static_cast<double>(data.size()));
   const double shrink = problem.scale > 0 ? 1 / problem.scale : 0;

@@ -33,7 +33,7 @@ struct Layout {
 struct Problem {
   std::array<Layout, 2> sides;
   double centre = 0, scale = 0;
-  Index cells = 0;
+  Index cells = 0, repeats = 0;
   // Counts are stored multiplied by this, so that a typical cell counts once.
   double mean_inverse_count = 0;
   // The noise variance of a typical cell's mean, as repeats reveal it; infinite without any.

@@ -50,7 +50,8 @@ py::tuple fit_bayes(const py::object& data, const py::object& assumed,
   });
   return py::make_tuple(std::move(fit.factors), fit.offset, std::move(fit.doubts),
                         std::move(fit.noise_scales), fit.noise_variance, fit.degrees_of_freedom,
-                        fit.converged, fit.textbook);
+                        fit.converged,
+                        py::make_tuple(fit.textbook, fit.cells, fit.repeats, fit.repeat_variance));
 }
 
 py::tuple regress_rows(const py::object& data, const RowMatrix<double>& design,

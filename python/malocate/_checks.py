@@ -86,10 +86,12 @@ def dense_size(name: str, value: Shape) -> Shape:
     return value
 
 
-def value_range(value: object) -> ValueRange | None:
+def value_range(value: object, *, open_ended: bool = False) -> ValueRange | None:
     if value is None:
         return None
     low, high = (number("value_range", end) for end in _pair("value_range", value, "(low, high)"))
+    if open_ended and low < high and math.inf in (-low, high):
+        return low, high
     if not -math.inf < low < high < math.inf:
         raise ValueError(f"value_range must be finite with low < high, not {value!r}")
     if not 1e-150 < high - low < 1e150:

@@ -9,7 +9,7 @@ import numpy as np
 from . import _checks, _runtime
 from ._native import core
 from ._types import Data, Floats, Indices, Mask, Progress, Seed, Shape
-from .completion.model import Completion
+from .completion.model import Completion, check_warm_start
 from .observations import Observations, as_observations
 
 
@@ -74,6 +74,7 @@ def sqrt_lasso(
         A matrix within `max_abs`, with its `objective`, `gap` and `converged`.
     """
     data = as_observations(data)
+    check_warm_start(warm_start, data.shape)
     if penalty is None:
         penalty = default_penalty(data.shape, len(data))
     if max_abs is not None:
@@ -86,7 +87,7 @@ def sqrt_lasso(
         max_abs=max_abs or math.inf,
         tol=_checks.probability("tol", tol),
         max_iter=_checks.integer("max_iter", max_iter, 1),
-        start=_starting_factors(warm_start, data.shape),
+        start=warm_start.factors if warm_start else None,
         random_state=random_state,
         n_threads=n_threads,
         progress=progress,
@@ -152,18 +153,6 @@ def solve_nuclear(
         )
     left, right = _spread(left, seen_rows), _spread(right, seen_cols)
     return Solution(left, right, objective, gap, iterations, converged)
-
-
-def _starting_factors(warm_start: Completion | None, shape: Shape) -> tuple[Floats, Floats] | None:
-    if warm_start is None:
-        return None
-    if not isinstance(warm_start, Completion):
-        raise TypeError(f"warm_start must be a Completion, not {type(warm_start).__name__}")
-    if warm_start.shape != shape:
-        raise ValueError(f"warm_start has shape {warm_start.shape}, but data has shape {shape}")
-    if not (np.isfinite(warm_start.left).all() and np.isfinite(warm_start.right).all()):
-        raise ValueError("warm_start has factors that are not finite")
-    return warm_start.left, warm_start.right
 
 
 def _renumber(indices: Indices, size: int) -> tuple[Mask, Indices]:

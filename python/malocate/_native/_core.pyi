@@ -69,4 +69,13 @@ def fit_bayes(
     seed: int,
     n_threads: int,
     progress: Callable[[float], object],
-) -> tuple[list[Floats], float, list[Floats], list[Floats], float, float, bool, bool]: ...
+) -> tuple[
+    list[Floats],
+    float,
+    list[Floats],
+    list[Floats],
+    float,
+    float,
+    bool,
+    tuple[bool, int, int, float],
+]: ...

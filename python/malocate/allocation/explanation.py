@@ -39,6 +39,8 @@ def explain(
     """
     if fit.degrees_of_freedom is None or measured.includes_noise or not market.repeatable:
         return None
+    if fit.own_cells is not None:
+        return None  # the repeats have shown that the components miss something
     most = fit.rank * (sum(market.shape) - fit.rank) / (1 + market.symmetric) + 1
     freedom, cells = min(max(fit.degrees_of_freedom, 1), most), market.cells.count
     if len(training) < 1.1 * freedom + 2:

@@ -8,7 +8,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from .. import _checks
-from .._types import Data, Floats, Indices, Labels, Mask
+from .._types import Data, Floats, Indices, Mask
+from ..alignment import aligned
 from ..observations import Observations, as_observations
 from .market import Market
 from .state import Purpose, Record
@@ -91,9 +92,8 @@ class Sample:
 def supplied_record(record_id: int, market: Market, data: Data) -> Record:
     """Checks data that nobody asked for against its market, and copies it."""
     name = f"data for market {market.name!r}"
-    given = as_observations(data, name, allow_empty=True)
-    rows = _aligned(name, "row", given.rows, given.row_labels, given.shape[0], market, 0)
-    cols = _aligned(name, "column", given.cols, given.col_labels, given.shape[1], market, 1)
+    given = aligned(name, as_observations(data, name, allow_empty=True), market, "the market")
+    rows, cols = given.rows, given.cols
     _checks.within_range(name, given.values, market.value_range)
     cells = market.cells.number(rows, cols)
     if (cells < 0).any():
@@ -108,26 +108,3 @@ def supplied_record(record_id: int, market: Market, data: Data) -> Record:
     rows, cols = market.cells.locate(cells[keep])
     purposes = np.full(len(rows), Purpose.SUPPLIED, np.int8)
     return Record(record_id, rows, cols, purposes, given.values[keep], "supplied")
-
-
-def _aligned(
-    name: str,
-    line: str,
-    given: Indices,
-    labels: Labels | None,
-    size: int,
-    market: Market,
-    axis: int,
-) -> Indices:
-    """Positions in the market: by label where both sides have labels, else as they are."""
-    wanted = (market.row_labels, market.col_labels)[axis]
-    if labels is not None and wanted is not None:
-        positions = {label: position for position, label in enumerate(wanted)}
-        unknown = [label for label in labels if label not in positions]
-        if not unknown:
-            return np.array([positions[label] for label in labels], np.int64)[given]
-        if labels != tuple(range(size)):  # a frame's default index is no label
-            raise ValueError(f"{name} has the {line} {unknown[0]!r}, which the market lacks")
-    if size != market.shape[axis]:
-        raise ValueError(f"{name} has {size} {line}s, but the market has {market.shape[axis]}")
-    return given

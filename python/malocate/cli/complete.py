@@ -24,7 +24,7 @@ from .arguments import (
     read,
 )
 from .bare_matrices import note_lost_labels
-from .output import BELOW_NOISE, abridged, counted, note, print_json, shown_estimate
+from .output import abridged, counted, note, print_json
 
 # Fewer held-out cells than this say next to nothing, and so small a table needs them all.
 _FEWEST_HELD_OUT = 10
@@ -133,10 +133,7 @@ def _describe_data(data: Observations) -> str:
 def _describe_error(error: ErrorBound | None, held_out: int) -> str:
     if error is None:
         return "error not measured"
-    text = f"{error}, from {held_out:,} held-out cells"
-    if shown_estimate(error) == BELOW_NOISE:
-        return text.replace("error 0 ", f"error {BELOW_NOISE} ", 1)
-    return text
+    return f"{error}, from {held_out:,} held-out cells"
 
 
 def _warn_of_empty_lines(name: str, data: Observations, symmetric: bool) -> None:

@@ -9,10 +9,6 @@ from typing import Any
 
 import numpy as np
 
-from ..confidence import ErrorBound
-
-BELOW_NOISE = "below the noise"
-
 
 class Exit(IntEnum):
     """Exit codes. Code 2, for a malformed command line, comes from argparse."""
@@ -61,12 +57,6 @@ def counted(count: int, noun: str) -> str:
 
 def abridged(labels: Sequence[str]) -> str:
     return ", ".join(labels if len(labels) <= 5 else [*labels[:3], "…", labels[-1]])
-
-
-def shown_estimate(error: ErrorBound) -> float | str:
-    """The estimate, unless it is 0 only because subtracting the noise left nothing."""
-    is_clipped = error.estimate == 0 < error.upper and not error.includes_noise
-    return BELOW_NOISE if is_clipped else error.estimate
 
 
 def format_value(value: object) -> str:

@@ -3,14 +3,18 @@
 import warnings
 from collections.abc import Callable
 from dataclasses import replace
+from functools import partial
 
 from .. import _checks
 from .._runtime import ConvergenceWarning, reporter, seed, thread_count
 from .._types import Data, Progress, Seed, ValueRange
+from ..alignment import positions
 from ..lasso import sqrt_lasso
 from ..observations import Observations, as_observations
-from .bayes import Assumptions, Fitter, self_calibrated
+from . import rescue
+from .bayes import Assumptions, Fit, Fitter, self_calibrated
 from .blend import blended
+from .misfit import with_misfit_restored
 from .model import Completion, check_warm_start
 from .symmetry import mirrored, symmetrised
 
@@ -41,7 +45,7 @@ def complete(
         its model; otherwise it blends several, and calibrates intervals, on held-out observations.
         "sqrt_lasso" is `sqrt_lasso` on centred data, and has no intervals or folding in.
     value_range : (low, high), optional
-        Predictions stay inside it. An observation outside it is an error.
+        Predictions stay inside it. An observation outside it is an error. An end may be infinite.
     symmetric : bool
         (i, j) and (j, i) are one cell, which may be given in either order.
     warm_start : Completion, optional
@@ -60,22 +64,34 @@ def complete(
     _checks.choice("method", method, METHODS)
     data = as_observations(data)
     _checks.factorable("data", data.shape)
-    value_range = _checks.value_range(value_range)
+    value_range = _checks.value_range(value_range, open_ended=True)
     _checks.within_range("data", data.values, value_range)
     _check_magnitude(data)
     if _checks.choice("symmetric", symmetric, (False, True)) and data.shape[0] != data.shape[1]:
         raise ValueError(f"symmetric data must be square, not of shape {data.shape}")
+    if symmetric and data.row_labels and data.col_labels:
+        data = _columns_in_row_order(data)
     check_warm_start(warm_start, data.shape)
     fitter = Fitter(bool(symmetric), seed(random_state), thread_count(n_threads))
 
+    def described(fit: Completion) -> Completion:
+        labels = {"row_labels": data.row_labels, "col_labels": data.col_labels}
+        return replace(fit, value_range=value_range, **labels)
+
     with reporter(progress, "complete") as report:
         if method == "sqrt_lasso":
-            fit = _centred_lasso(fitter, data, warm_start, report)
-        else:
-            fit = _bayesian(fitter, data, warm_start, report, may_blend=method == "auto")
-    return replace(
-        fit, value_range=value_range, row_labels=data.row_labels, col_labels=data.col_labels
-    )
+            return described(_centred_lasso(fitter, data, warm_start, report))
+        completion, first = _bayesian(fitter, data, warm_start, report, method == "auto")
+        return with_misfit_restored(described(completion), first, data)
+
+
+def _columns_in_row_order(data: Observations) -> Observations:
+    """A symmetric table may list its columns in another order than its rows."""
+    if set(data.row_labels or ()) != set(data.col_labels or ()):
+        return data
+    labels = {"row_labels": data.row_labels, "col_labels": data.row_labels}
+    cols = positions("data", data, Observations([], [], [], data.shape, **labels), "its index", 1)
+    return Observations(data.asked[0], cols, data.asked[2], data.shape, **labels)
 
 
 def _check_magnitude(data: Observations) -> None:
@@ -92,16 +108,22 @@ def _bayesian(
     data: Observations,
     start: Completion | None,
     report: Callable[[float], object],
-    *,
-    may_blend: bool,
-) -> Completion:
-    share = 0.15 if may_blend else 1.0
+    thorough: bool,
+) -> tuple[Completion, Fit]:
+    """The estimate, and the single fit that it grew from."""
+    share = 0.15 if thorough else 0.95
+    hold = partial(report, share)
     fit = fitter.fit(data, Assumptions(), start, lambda done: report(share * done))
+    if (thorough or fit.cells <= rescue.FEW_CELLS) and rescue.may_be_stuck(fit, data):
+        fit = rescue.restarted(fitter, data, fit, hold)
     if not fit.completion.converged:
         warnings.warn("complete stopped at its iteration limit", ConvergenceWarning, stacklevel=3)
-    if fit.textbook or not may_blend:
-        return self_calibrated(fit, data)
-    return blended(fitter, data, fit, lambda done: report(share + (1 - share) * done))
+    if not thorough:
+        return self_calibrated(fit, data), fit
+    better = rescue.without_outliers(fitter, data, hold)
+    if not (better or fit.textbook):
+        better = blended(fitter, data, fit, lambda done: report(share + (1 - share) * done))
+    return better or rescue.calibrated_with_care(fitter, data, fit, hold), fit
 
 
 def _centred_lasso(

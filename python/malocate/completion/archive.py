@@ -32,13 +32,13 @@ def write(file: File, fields: dict[str, Any]) -> None:
     header |= {name: bool(fields[name]) for name in _FLAGS}
     header |= {name: float(fields[name]) for name in _NUMBERS if fields[name] is not None}
     header |= {name: [*map(encode_label, fields[name])] for name in _LABELS if fields[name]}
-    header["value_range"] = _checks.value_range(fields["value_range"])
+    header["value_range"] = _checks.value_range(fields["value_range"], open_ended=True)
     arrays = {"left": fields["left"], "right": fields["right"]}
     if uncertainty := fields["uncertainty"]:
         header["density"] = uncertainty.density
         arrays |= {name: getattr(uncertainty, name) for name in (*_VARIANCES, "scores")}
-    if fields["exact_cells"] is not None:
-        arrays["exact_keys"], arrays["exact_values"] = fields["exact_cells"]
+    if fields["own_cells"] is not None:
+        arrays["own_keys"], arrays["own_values"], arrays["own_variances"] = fields["own_cells"]
 
     buffer = io.BytesIO()
     np.savez(buffer, header=np.frombuffer(json.dumps(header).encode(), np.uint8), **arrays)
@@ -91,7 +91,7 @@ def _fields(header: dict[str, Any], arrays: dict[str, Any]) -> dict[str, Any]:
     shape = _checks.factorable("it", _checks.shape((len(fields["left"]), len(fields["right"]))))
     fields |= {name: bool(header[name]) for name in _FLAGS}
     fields |= {name: float(header[name]) for name in _NUMBERS if name in header}
-    fields["value_range"] = _checks.value_range(header["value_range"])
+    fields["value_range"] = _checks.value_range(header["value_range"], open_ended=True)
     for name, side in zip(_LABELS, shape, strict=True):
         if name in header:
             fields[name] = _checks.labels(name, map(decode_label, header[name]), side)
@@ -101,9 +101,9 @@ def _fields(header: dict[str, Any], arrays: dict[str, Any]) -> dict[str, Any]:
             density=_checks.positive("density", header["density"]),
             scores=take("scores", arrays["scores"].size),
         )
-    if "exact_keys" in arrays:
-        keys = take("exact_keys", max(arrays["exact_keys"].size, 1), np.int64)
-        if (np.diff(_checks.indices("exact_keys", keys, math.prod(shape))) <= 0).any():
-            raise ValueError("exact_keys is not sorted")
-        fields["exact_cells"] = keys, take("exact_values", len(keys))
+    if "own_keys" in arrays:
+        keys = take("own_keys", max(arrays["own_keys"].size, 1), np.int64)
+        if (np.diff(_checks.indices("own_keys", keys, math.prod(shape))) <= 0).any():
+            raise ValueError("own_keys is not sorted")
+        fields["own_cells"] = keys, take("own_values", len(keys)), take("own_variances", len(keys))
     return fields

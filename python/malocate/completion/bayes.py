@@ -8,6 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from .._native import core
+from .._types import Floats
 from ..observations import Observations
 from .model import Completion
 from .symmetry import mirrored, symmetrised
@@ -32,6 +33,16 @@ class Fit(NamedTuple):
     uncertainty: Uncertainty
     #: Whether the data look exactly like the model: a clear rank, and even, normal noise.
     textbook: bool
+    #: Distinct cells, further observations of them, and the variance between those.
+    cells: int
+    repeats: int
+    repeat_variance: float
+
+    def errors(self, data: Observations) -> Floats:
+        return data.values - self.completion.predict(data.rows, data.cols)
+
+    def variances(self, data: Observations) -> Floats:
+        return self.uncertainty.variance(data.rows, data.cols)
 
 
 @dataclass
@@ -53,7 +64,7 @@ class Fitter:
         earlier = (
             (*start.factors, start.offset, start.noise_variance or math.inf) if start else None
         )
-        (left, right), offset, doubts, scales, noise, freedom, converged, textbook = core.fit_bayes(
+        (left, right), offset, doubts, scales, noise, freedom, converged, facts = core.fit_bayes(
             seen, assumptions, earlier, self.seed, self.n_threads, report
         )
         uncertainty = Uncertainty(
@@ -72,12 +83,12 @@ class Fitter:
             noise_variance=noise,
             degrees_of_freedom=freedom,
         )
-        return Fit(symmetrised(completion) if self.symmetric else completion, uncertainty, textbook)
+        return Fit(symmetrised(completion) if self.symmetric else completion, uncertainty, *facts)
 
 
 def self_calibrated(fit: Fit, data: Observations) -> Completion:
     """Calibrates on leave-one-out errors, which are the residuals divided by 1 − leverage."""
-    completion, uncertainty, _ = fit
+    completion, uncertainty = fit.completion, fit.uncertainty
     if not completion.noise_variance:
         return replace(completion, uncertainty=uncertainty)
     step = 1 + len(data) // CALIBRATION_SIZE

@@ -1,17 +1,19 @@
 """Averages fits made under different assumptions, weighted by their held-out errors."""
 
 import math
-from collections.abc import Callable, Iterator
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 
-from .._types import Floats, Mask
+from .._types import Floats
 from ..observations import Observations
 from .bayes import Assumptions, Fit, Fitter, self_calibrated
+from .folds import HELD_OUT, calibrated, folds
+from .jobs import Report, run_all
 from .model import Completion
 from .symmetry import symmetrised
-from .uncertainty import calibration_scores
+from .tails import is_wild
 
 #: The rivals of the default fit, and whether each starts from it.
 _RIVALS = (
@@ -23,10 +25,6 @@ _RIVALS = (
     (Assumptions(unevenness=0.0, max_rounds=4), True),
     (Assumptions(tail=0.25, max_rounds=4), True),
 )
-#: Folds are added until this many observations have been held out, or all of them.
-_HELD_OUT = 2500
-_FOLDS = 8
-_FEWEST_CELLS = 50
 #: With barely enough samples for the rank, holding some out raises the error this much or more,
 #: and then a fold says nothing of the full fit.
 _CLIFF = 1.7
@@ -36,32 +34,32 @@ _WEIGHT_DEVIATION = 0.3
 _COMPRESSION_LOSS = 0.003
 
 
-def blended(
-    fitter: Fitter, data: Observations, default: Fit, report: Callable[[float], object]
-) -> Completion:
-    """Improves on the `default` fit to `data`, and calibrates it on held-out observations."""
+def blended(fitter: Fitter, data: Observations, default: Fit, report: Report) -> Completion | None:
+    """Improves on the `default` fit to `data` and calibrates it, if observations can be spared."""
     random = np.random.default_rng(fitter.seed)
-    folds = list(_folds(data, fitter.symmetric, random))
-    if not folds:
-        return self_calibrated(default, data)
+    held_sets = list(folds(data, fitter.symmetric, random))
+    if not held_sets:
+        return None
 
-    def stage(number: int) -> Callable[[float], object]:
-        return lambda done: report((number + done) / (len(folds) + 1))
+    first = fitter.fit(data[~held_sets[0]], Assumptions(), None, lambda _: report(0))
+    without, expected = (np.median(x.variances(data[held_sets[0]])) for x in (first, default))
+    if without > _CLIFF * expected:
+        return None
 
-    errors, variances = [], []
-    for number, held in enumerate(folds):
-        training, test = data[~held], data[held]
-        fit = fitter.fit(training, Assumptions(), None, _part(stage(number), 0))
-        variances.append(fit.uncertainty.variance(test.rows, test.cols))
-        expected = default.uncertainty.variance(test.rows, test.cols)
-        if number == 0 and np.median(variances[0]) > _CLIFF * np.median(expected):
-            return self_calibrated(default, data)
-        members = _members(fitter, training, fit, stage(number))
-        errors.append(test.values - [member.predict(test.rows, test.cols) for member in members])
-    held_errors = np.hstack(errors)
+    def judge(number: int, fitter: Fitter, report: Report) -> tuple[Floats, Floats]:
+        training, test = data[~held_sets[number]], data[held_sets[number]]
+        fit = fitter.fit(training, Assumptions(), None, _part(report, 0)) if number else first
+        members = _members(training, fit, fitter, report)
+        predictions = [member.predict(test.rows, test.cols) for member in members]
+        return test.values - predictions, fit.variances(test)
 
-    members = _members(fitter, data, default, stage(len(folds)))
-    rows, cols = random.choice(data.rows, 4 * _HELD_OUT), random.choice(data.cols, 4 * _HELD_OUT)
+    jobs = [partial(judge, number) for number in range(len(held_sets))]
+    members, *verdicts = run_all(
+        [partial(_members, data, default), *jobs], fitter, len(data), report
+    )
+    held_errors, variances = (np.hstack(parts) for parts in zip(*verdicts, strict=True))
+
+    rows, cols = random.choice(data.rows, 4 * HELD_OUT), random.choice(data.cols, 4 * HELD_OUT)
     weights = _weights(held_errors, np.array([member.predict(rows, cols) for member in members]))
     completion, uncertainty = self_calibrated(default, data), default.uncertainty
     if weights[0] < 1:
@@ -71,36 +69,14 @@ def blended(
         completion = replace(completion, left=left, right=right, offset=offset)
         completion = symmetrised(completion) if fitter.symmetric else completion
         completion = replace(completion, degrees_of_freedom=float(freedom))
-    scores = calibration_scores(weights @ held_errors, np.concatenate(variances))
-    return replace(completion, uncertainty=replace(uncertainty, scores=scores))
+    return calibrated(completion, weights @ held_errors, variances)
 
 
-def _folds(data: Observations, symmetric: bool, random: "np.random.Generator") -> Iterator[Mask]:
-    """Disjoint held-out sets. Copies of one measurement stay together, or they would leak."""
-    rows, cols = data.rows, data.cols
-    if symmetric:
-        rows, cols = np.minimum(rows, cols), np.maximum(rows, cols)
-    _, first, groups = np.unique(
-        rows * data.shape[1] + cols, return_index=True, return_inverse=True
-    )
-    if len(first) < _FEWEST_CELLS:
-        return
-    count = len(first)
-    if not symmetric and (data.values != data.values[first][groups]).any():
-        groups, count = np.arange(len(data)), len(data)
-    places = random.permutation(count)[groups]
-    size = min(math.ceil(count / _FOLDS), max(2 * _HELD_OUT, count // 50))
-    for start in range(0, min(count, _HELD_OUT), size):
-        yield (start <= places) & (places < start + size)
-
-
-def _part(report: Callable[[float], object], member: int) -> Callable[[float], object]:
+def _part(report: Report, member: int) -> Report:
     return lambda done: report((member + done) / (len(_RIVALS) + 1))
 
 
-def _members(
-    fitter: Fitter, data: Observations, default: Fit, report: Callable[[float], object]
-) -> list[Completion]:
+def _members(data: Observations, default: Fit, fitter: Fitter, report: Report) -> list[Completion]:
     members = [default.completion]
     for assumptions, is_warm in _RIVALS:
         start = default.completion if is_warm else None
@@ -127,8 +103,11 @@ def _weights(errors: Floats, predictions: Floats) -> Floats:
     excess = np.maximum(straying[0] - 2 * straying[1], 0)
     loss = errors @ errors.T
     weights = _minimise_on_simplex(loss + np.diag(noise / _WEIGHT_DEVIATION**2 + size * excess))
-    gain = loss[0, 0] - weights @ loss @ weights
-    return weights if gain > 2 * loss[0, 0] / size else only_first
+    gains = errors[0] ** 2 - (weights @ errors) ** 2
+    chance = 2 * loss[0, 0] / size
+    if is_wild(errors[0]):  # one or two cells may be all the gain
+        chance = max(chance, 1.5 * gains.std() * math.sqrt(size))
+    return weights if gains.sum() > chance else only_first
 
 
 def _minimise_on_simplex(form: Floats) -> Floats:

@@ -5,14 +5,13 @@ from dataclasses import replace
 import numpy as np
 
 from .._native import core
-from .._types import Floats, Indices, Labels
+from .._types import Floats
 from ..observations import Observations
 from .uncertainty import Uncertainty
 
 
 def fold_rows(
     data: Observations,
-    col_labels: Labels | None,
     factors: tuple[Floats, Floats],
     offset: float,
     uncertainty: Uncertainty,
@@ -20,7 +19,7 @@ def fold_rows(
 ) -> tuple[Floats, Uncertainty]:
     """The posterior of each row of `data`, as one more draw from the fitted rows' population."""
     left, right = factors
-    cols = _matching_columns(data, col_labels, len(right))
+    cols = data.cols
     noise = np.maximum(uncertainty.col_noise + uncertainty.col_doubt, np.finfo(float).tiny)
     deviations = np.sqrt(noise)
     whitened = right / deviations[:, None]
@@ -30,7 +29,7 @@ def fold_rows(
     surprises = (data.values - (offset + right @ mean)[cols]) / deviations[cols]
     loadings = right @ root
     coefficients, doubts = core.regress_rows(
-        Observations(data.rows, cols, surprises, (data.shape[0], len(right))),
+        Observations(data.rows, cols, surprises, data.shape),
         whitened @ root,
         loadings.T @ loadings / len(right),
         n_threads,
@@ -51,17 +50,3 @@ def _prior_root(deviations: Floats, precision: Floats) -> Floats:
     strengths, rotation = np.linalg.eigh(root.T @ precision @ root)
     real = strengths > 1e-9
     return root @ rotation[:, real] * np.sqrt((1 + np.sqrt(1 + 4 / strengths[real])) / 2)
-
-
-def _matching_columns(data: Observations, labels: Labels | None, n_cols: int) -> Indices:
-    if labels is None or data.col_labels in (None, labels):
-        if data.shape[1] != n_cols:
-            raise ValueError(f"new_rows has {data.shape[1]} columns, but the fit has {n_cols}")
-        return data.cols
-    positions = {label: position for position, label in enumerate(labels)}
-    if len(positions) < n_cols:
-        raise ValueError("new_rows must list the columns in the fit's order, since labels repeat")
-    try:
-        return np.array([positions[label] for label in data.col_labels or ()])[data.cols]
-    except KeyError as unknown:
-        raise ValueError(f"new_rows has the column {unknown}, which the fit lacks") from None

@@ -1,7 +1,7 @@
 """A completed matrix, held as factors."""
 
 from dataclasses import dataclass, fields, replace
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike, DTypeLike, NDArray
@@ -9,16 +9,27 @@ from numpy.typing import ArrayLike, DTypeLike, NDArray
 from .. import _checks
 from .._native import core
 from .._runtime import thread_count
-from .._types import Data, Floats, Indices, Labels, Shape, ValueRange
-from ..observations import as_observations
+from .._types import Data, Floats, Indices, Labels, Mask, Shape, ValueRange
+from ..alignment import aligned, positions
+from ..observations import Observations, as_observations
 from . import archive
 from .folding import fold_rows
-from .uncertainty import Uncertainty
+from .uncertainty import Uncertainty, normal_reach
+
+
+class OwnCells(NamedTuple):
+    """Cells whose estimates do not come from the factors alone."""
+
+    #: Sorted positions `row * shape[1] + col`; in the upper triangle if the matrix is symmetric.
+    keys: Indices
+    values: Floats
+    #: Of a new observation about each value. Zero where the cell is known exactly.
+    variances: Floats
 
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Completion:
-    """The matrix `offset + left @ right.T`, clipped to `value_range`.
+    """The matrix `offset + left @ right.T`, clipped to `value_range`, except in `own_cells`.
 
     Attributes
     ----------
@@ -36,6 +47,8 @@ class Completion:
         The variance of an observation that the components do not explain.
     degrees_of_freedom : float or None
         The effective number of parameters fitted.
+    own_cells : OwnCells or None
+        Cells that are known exactly, or whose repeats show more than the factors express.
     """
 
     left: Floats
@@ -51,8 +64,7 @@ class Completion:
     noise_variance: float | None = None
     degrees_of_freedom: float | None = None
     uncertainty: Uncertainty | None = None
-    #: Sorted positions `row * shape[1] + col` of the cells known exactly, and their values.
-    exact_cells: tuple[Indices, Floats] | None = None
+    own_cells: OwnCells | None = None
 
     def __post_init__(self) -> None:
         for name in ("left", "right"):
@@ -63,6 +75,8 @@ class Completion:
                 "left and right must be matrices with equally many columns, "
                 f"not of shapes {self.left.shape} and {self.right.shape}"
             )
+        if self.own_cells is not None:
+            object.__setattr__(self, "own_cells", OwnCells(*self.own_cells))
         if self.symmetric and len(self.left) != len(self.right):
             raise ValueError(f"a symmetric matrix must be square, not of shape {self.shape}")
 
@@ -87,8 +101,8 @@ class Completion:
         """The whole estimate, as an array."""
         _checks.dense_size("to_dense", self.shape)
         table = self._finish(self.left @ self.right.T)
-        if self.exact_cells is not None:
-            table.put(*self.exact_cells)
+        if self.own_cells is not None:
+            table.put(self.own_cells.keys, self.own_cells.values)
         if self.symmetric:
             np.copyto(table, table.T, where=np.tri(len(table), k=-1, dtype=bool))
         return table
@@ -120,7 +134,9 @@ class Completion:
         rows, cols = self._cells(rows, cols)
         centre = self._predict(rows, cols)
         reach = self._known_uncertainty("interval").half_width(rows, cols, confidence)
-        reach = np.where(self._find_exact(rows, cols)[0], 0.0, reach)
+        if own := self.own_cells:
+            is_own, at = self._find(own, rows, cols)
+            reach = np.where(is_own, normal_reach(confidence) * np.sqrt(own.variances[at]), reach)
         limits = self.value_range or (-np.inf, np.inf)
         return np.clip(centre - reach, *limits), np.clip(centre + reach, *limits)
 
@@ -132,12 +148,15 @@ class Completion:
         data = as_observations(new_rows, "new_rows", allow_empty=True)
         _checks.factorable("new_rows", data.shape)
         _checks.within_range("new_rows", data.values, self.value_range)
+        uncertainty = self._known_uncertainty("fold_in")
+        if self.degrees_of_freedom is None:
+            raise ValueError("these rows were folded in themselves: call fold_in on the first fit")
+        cols = positions("new_rows", data, self, "the fit", axis=1)
         left, uncertainty = fold_rows(
-            data,
-            self.col_labels,
+            Observations(data.asked[0], cols, data.asked[2], (data.shape[0], self.shape[1])),
             self.factors,
             self.offset,
-            self._known_uncertainty("fold_in"),
+            uncertainty,
             thread_count(n_threads),
         )
         return replace(
@@ -147,24 +166,20 @@ class Completion:
             symmetric=False,
             degrees_of_freedom=None,
             uncertainty=uncertainty,
-            exact_cells=None,
+            own_cells=None,
         )
 
     def with_exact_cells(self, observations: Data) -> "Completion":
         """A copy that returns the given values at their cells; the last of repeats counts."""
         data = as_observations(observations, "observations", allow_empty=True)
-        if data.shape != self.shape:
-            raise ValueError(f"observations has shape {data.shape}, but the fit has {self.shape}")
+        data = aligned("observations", data, self, "the fit")
         _checks.within_range("observations", data.values, self.value_range)
         rows, cols = self._cells(data.rows, data.cols)
-        keys, values = rows * self.shape[1] + cols, data.values
-        if self.exact_cells is not None:
-            keys, values = (
-                np.append(self.exact_cells[0], keys),
-                np.append(self.exact_cells[1], values),
-            )
-        keys, last = np.unique(keys[::-1], return_index=True)
-        return replace(self, exact_cells=(keys, values[::-1][last]) if len(keys) else None)
+        cells: list[Any] = [rows * self.shape[1] + cols, data.values, np.zeros(len(data))]
+        if self.own_cells is not None:
+            cells = [np.append(old, new) for old, new in zip(self.own_cells, cells, strict=True)]
+        last = len(cells[0]) - 1 - np.unique(cells[0][::-1], return_index=True)[1]
+        return replace(self, own_cells=OwnCells(*(x[last] for x in cells)) if len(last) else None)
 
     def save(self, path: archive.File) -> None:
         """Writes a NumPy archive, with no pickle inside, to a path or a binary file."""
@@ -190,8 +205,13 @@ class Completion:
             facts.append(f"{self.degrees_of_freedom:,.0f} degrees of freedom")
         if self.value_range is not None:
             facts.append("values from {:g} to {:g}".format(*self.value_range))
-        if self.exact_cells is not None:
-            facts.append(f"{len(self.exact_cells[0]):,} exact cells")
+        if self.own_cells is not None:
+            kind = (
+                "cells with their own estimates"
+                if self.own_cells.variances.any()
+                else "exact cells"
+            )
+            facts.append(f"{len(self.own_cells.keys):,} {kind}")
         if self.gap is not None:
             facts.append(f"duality gap {self.gap:.1e}")
         if not self.converged:
@@ -215,19 +235,16 @@ class Completion:
     def _predict(self, rows: Indices, cols: Indices) -> Floats:
         products = core.predict_cells(self.left, self.right, rows.ravel(), cols.ravel())
         values = self._finish(products).reshape(rows.shape)
-        if self.exact_cells is not None:
-            is_exact, exact = self._find_exact(rows, cols)
-            np.copyto(values, exact, where=is_exact)
+        if own := self.own_cells:
+            is_own, at = self._find(own, rows, cols)
+            np.copyto(values, own.values[at], where=is_own)
         return values
 
-    def _find_exact(self, rows: Indices, cols: Indices) -> tuple[Any, Any]:
-        """Whether each cell is known exactly, and if so its value."""
-        if self.exact_cells is None:
-            return False, 0.0
-        keys, values = self.exact_cells
+    def _find(self, own: OwnCells, rows: Indices, cols: Indices) -> tuple[Mask, Indices]:
+        """Whether each cell is among `own`, and if so where."""
         wanted = rows * self.shape[1] + cols
-        at = np.minimum(keys.searchsorted(wanted), len(keys) - 1)
-        return keys[at] == wanted, values[at]
+        at = np.minimum(own.keys.searchsorted(wanted), len(own.keys) - 1)
+        return own.keys[at] == wanted, at
 
     def _finish(self, products: Floats) -> Floats:
         products += self.offset

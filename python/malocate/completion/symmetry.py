@@ -4,8 +4,17 @@ from dataclasses import replace
 
 import numpy as np
 
+from .._types import Indices
 from ..observations import Observations
 from .model import Completion
+
+
+def cell_keys(data: Observations, symmetric: bool) -> Indices:
+    """Each observation's `row * n_cols + col`; in the upper triangle if `symmetric`."""
+    rows, cols = data.rows, data.cols
+    if symmetric:
+        rows, cols = np.minimum(rows, cols), np.maximum(rows, cols)
+    return rows * data.shape[1] + cols
 
 
 def mirrored(data: Observations) -> Observations:

@@ -36,18 +36,20 @@ class Uncertainty:
 
     def _quantile(self, confidence: float) -> float:
         """The k-th of n scores covers k / (n + 1); past the last, a normal tail takes over."""
-        from statistics import NormalDist
-
-        def normal(level: float) -> float:
-            return -NormalDist().inv_cdf((1 - level) / 2)
-
         count = len(self.scores)
         if not count:
-            return normal(confidence)
+            return normal_reach(confidence)
         levels = np.arange(count + 1) / (count + 1)
         if confidence > levels[-1]:
-            return self.scores[-1] * normal(confidence) / normal(levels[-1])
+            return self.scores[-1] * normal_reach(confidence) / normal_reach(levels[-1])
         return float(np.interp(confidence, levels, np.append(0.0, self.scores)))
+
+
+def normal_reach(confidence: float) -> float:
+    """The deviations either side of a normal's mean that cover so much of it."""
+    from statistics import NormalDist
+
+    return -NormalDist().inv_cdf((1 - confidence) / 2)
 
 
 def calibration_scores(errors: Floats, variances: Floats) -> Floats:

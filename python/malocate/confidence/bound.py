@@ -38,11 +38,18 @@ class ErrorBound:
     standard_error: float = math.inf
     confidence: float = 0.95
 
+    @property
+    def shown_estimate(self) -> float | str:
+        """The estimate, or words where subtracting the noise has left nothing."""
+        is_clipped = self.estimate == 0 < self.upper and not self.includes_noise
+        return "below the noise" if is_clipped else self.estimate
+
     def __str__(self) -> str:
         where = "over the matrix" if self.scope == "matrix" else "on cells like those observed"
         noise = ", noise included" if self.includes_noise else ""
         proved = f", guaranteed {self.guaranteed:.3g}" if math.isfinite(self.guaranteed) else ""
+        size = f"{self.estimate:.3g}" if self.estimate else self.shown_estimate or 0
         return (
-            f"mean squared error {self.estimate:.3g} {where}{noise} "
+            f"mean squared error {size} {where}{noise} "
             f"({100 * self.confidence:g}% upper bound {self.upper:.3g}{proved})"
         )

@@ -120,7 +120,8 @@ def _outliers(
     centre, variance = float(held_out.values.mean()), float(held_out.values.var()) / unit
     unexplained = min(float(losses.mean()) / variance, 1) if variance else 1.0
     distances = (training.values - centre) ** 2 / unit
-    farthest = max((limit - centre) ** 2 for limit in limits or [centre]) / unit
+    ends = [limit for limit in limits or () if math.isfinite(limit)]
+    farthest = max((limit - centre) ** 2 for limit in ends or [centre]) / unit
     return np.maximum(fitted, unexplained * distances), unexplained * farthest
 
 

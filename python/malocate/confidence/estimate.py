@@ -7,6 +7,7 @@ import numpy as np
 
 from .. import _checks
 from .._types import Data, ValueRange
+from ..alignment import aligned
 from ..completion import Completion
 from ..observations import Observations, as_observations
 from .bound import ErrorBound
@@ -55,6 +56,8 @@ def estimate_error(
     held_out = _sample_of(fit, "held_out", held_out, value_range)
     if training is not None:
         training = _sample_of(fit, "training", training, value_range)
+        if all(map(np.array_equal, held_out.asked, training.asked)):
+            raise ValueError("held_out is the same as training, but must play no part in the fit")
 
     noise: Repeats | float | None = noise_variance
     noise_samples, even = None, False
@@ -100,8 +103,6 @@ def with_guarantee(bound: ErrorBound, guaranteed: float) -> ErrorBound:
 def _sample_of(
     fit: Completion, name: str, data: Data, value_range: ValueRange | None
 ) -> Observations:
-    sample = as_observations(data, name)
-    if sample.shape != fit.shape:
-        raise ValueError(f"{name} has shape {sample.shape}, but fit has shape {fit.shape}")
+    sample = aligned(name, as_observations(data, name), fit, "the fit")
     _checks.within_range(name, sample.asked[2], value_range)
     return sample

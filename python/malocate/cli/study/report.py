@@ -16,7 +16,7 @@ from ... import __version__
 from ..._atomic import replacing
 from ...allocation import MarketResult, Result
 from ..arguments import Commands, check_output
-from ..output import format_value, shown_estimate
+from ..output import format_value
 from .common import acknowledge, add_step, open_study
 from .status import add_target_option, remarks, status_records
 
@@ -44,7 +44,7 @@ def run(args: argparse.Namespace) -> None:
         f"of {result.budget:,.10g} spent": f"{result.spent:,.10g}",
         "answers": format_value(sum(status.answered for status in statuses)),
         "pending": format_value(sum(status.pending for status in statuses)),
-        "largest error": format_value(shown_estimate(worst)),
+        "largest error": format_value(worst.shown_estimate),
     }
     target = args.target or settings.target_error
     template = Path(__file__).with_name("report.html").read_text(encoding="utf-8")
@@ -100,7 +100,7 @@ def _picture(outcome: MarketResult) -> str:
         f'<div class="scale"><span>{format_value(low)}</span><i></i>'
         f"<span>{format_value(high)}</span></div>"
         f"<figcaption><b>{escape(market.name)}</b> {market.shape[0]:,}×{market.shape[1]:,}, "
-        f"error {format_value(shown_estimate(error))}</figcaption></figure>"
+        f"error {format_value(error.shown_estimate)}</figcaption></figure>"
     )
 
 

@@ -7,7 +7,7 @@ from dataclasses import asdict
 
 from ...study import MarketStatus
 from ..arguments import Commands
-from ..output import format_value, print_json, print_table, shown_estimate
+from ..output import format_value, print_json, print_table
 from .common import add_step, open_study
 
 
@@ -55,7 +55,7 @@ def status_records(statuses: Sequence[MarketStatus]) -> list[dict[str, object]]:
             "answered": status.answered,
             "pending": status.pending,
             "supplied": status.supplied,
-            "error": shown_estimate(error),
+            "error": error.shown_estimate,
             "bound": error.upper,
             "guaranteed": error.guaranteed,
         }
