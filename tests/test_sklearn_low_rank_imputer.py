@@ -78,3 +78,11 @@ def test_works_in_a_search_and_keeps_labels():
     pipeline = make_pipeline(LowRankImputer(), StandardScaler(), LogisticRegression())
     search = GridSearchCV(pipeline, {"lowrankimputer__random_state": [0, 1]}, cv=3, n_jobs=2)
     assert search.fit(frame, classes).best_score_ > 0.9
+
+
+def test_rows_in_tight_clusters_are_filled_from_their_neighbours():
+    rng = np.random.default_rng(0)
+    truth = np.repeat(rng.normal(size=(30, 10)), 30, axis=0) + rng.normal(0, 0.05, (900, 10))
+    hidden = rng.random(truth.shape) < 0.2
+    filled = LowRankImputer().fit_transform(np.where(hidden, np.nan, truth))
+    assert np.mean((filled - truth)[hidden] ** 2) < 0.15

@@ -61,7 +61,7 @@ class Imputer(OneToOneFeatureMixin, TransformerMixin, BaseEstimator, metaclass=A
                 dtype=[np.float64, np.float32],
                 ensure_all_finite="allow-nan",
             )
-        except ValueError:
+        except (TypeError, ValueError):
             if hasattr(X, "columns"):
                 as_observations(X, "X", allow_empty=True)  # names the column at fault, if one is
             raise

@@ -20,6 +20,8 @@ _FEW_COLUMNS = 16
 _NEIGHBOURS = 15
 #: Neighbours are sought among at most this many rows, which keeps the time linear.
 _REFERENCE_ROWS = 4096
+#: A row's own guessed cells do little more than break ties in its distances.
+_TRUST_IN_GUESSES = 0.01
 _TRIAL_ROWS = 400
 _ROWS_PER_SEARCH = 512
 
@@ -70,7 +72,7 @@ class LowRankImputer(Imputer):
         random = np.random.default_rng(fitter.seed)
         sample = random.permutation(len(table))[:_REFERENCE_ROWS]
         self._reference = filled[sample]
-        means = self._neighbourhood_means(filled)
+        means = self._neighbourhood_means(scores, filled)
         self._local = _fit_briefly(fitter, scores - means)
         self.local_weight_ = self._try_neighbours(scores[sample[:_TRIAL_ROWS]], random)
         return self._blend(overall, means + self._regress(self._local, scores - means))
@@ -101,25 +103,30 @@ class LowRankImputer(Imputer):
         """The rows as the whole table predicts them, and as their neighbourhoods do."""
         overall = self._regress(self.completion_, scores)
         filled = np.where(np.isnan(scores), overall, scores)
-        means = self._neighbourhood_means(filled, own)
+        means = self._neighbourhood_means(scores, filled, own)
         return overall, means + self._regress(self._local, scores - means)
 
     def _blend(self, overall: Floats, local: Floats) -> Floats:
         return self.mean_ + self.scale_ * (overall + self.local_weight_ * (local - overall))
 
-    def _neighbourhood_means(self, filled: Floats, own: Indices | None = None) -> Floats:
+    def _neighbourhood_means(
+        self, scores: Floats, filled: Floats, own: Indices | None = None
+    ) -> Floats:
         """A row is not its own neighbour: copies of it are passed over, as is reference `own`."""
-        lengths = np.sum(self._reference**2, axis=1)
+        terms = np.hstack([self._reference**2, -2 * self._reference]).T
         means = np.empty_like(filled)
         for first in range(0, len(filled), _ROWS_PER_SEARCH):
             part = slice(first, first + _ROWS_PER_SEARCH)
-            distances = -2 * filled[part] @ self._reference.T
-            distances += lengths
-            distances[distances < 1e-6 - np.sum(filled[part] ** 2, axis=1, keepdims=True)] = np.inf
+            trust = np.where(np.isnan(scores[part]), _TRUST_IN_GUESSES, 1)
+            distances = np.hstack([trust, trust * filled[part]]) @ terms
+            distances += np.sum(trust * filled[part] ** 2, axis=1, keepdims=True)
+            distances[distances < 1e-6] = np.inf
             if own is not None:
                 np.put_along_axis(distances, own[part, None], np.inf, axis=1)
             nearest = np.argpartition(distances, _NEIGHBOURS, axis=1)[:, :_NEIGHBOURS]
-            means[part] = self._reference[nearest].mean(axis=1)
+            weights = 1 / np.take_along_axis(distances, nearest, axis=1).clip(max=1e100)
+            weights /= weights.sum(axis=1, keepdims=True)
+            means[part] = (weights[:, None] @ self._reference[nearest])[:, 0]
         return means
 
     def _try_neighbours(self, scores: Floats, random: "np.random.Generator") -> float:
