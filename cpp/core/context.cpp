@@ -3,6 +3,11 @@
 #include <chrono>
 #include <utility>
 
+#ifdef __linux__
+#include <pthread.h>
+#include <sched.h>
+#endif
+
 namespace malocate {
 namespace {
 
@@ -19,6 +24,19 @@ bool spin_until(const Condition& condition) {
     if (std::chrono::steady_clock::now() > deadline) return false;
   }
   return true;
+}
+
+// Linux often queues a new thread behind its busy parent, where it waits milliseconds for the load
+// balancer while other processors idle. Barring the parent's for a moment moves it at once.
+void move_off_this_processor([[maybe_unused]] std::thread& thread) {
+#ifdef __linux__
+  cpu_set_t allowed;
+  if (sched_getaffinity(0, sizeof allowed, &allowed) != 0) return;
+  cpu_set_t others = allowed;
+  CPU_CLR(sched_getcpu(), &others);
+  pthread_setaffinity_np(thread.native_handle(), sizeof others, &others);
+  pthread_setaffinity_np(thread.native_handle(), sizeof allowed, &allowed);
+#endif
 }
 
 }  // namespace
@@ -45,6 +63,7 @@ void Context::run(Index tasks, const void* body, Invoke invoke) {
     workers_.emplace_back([this, worker = static_cast<int>(workers_.size()) + 1] {
       while (wait_for_tasks()) run_claimed_tasks(worker);
     });
+    move_off_this_processor(workers_.back());
   }
   body_ = body;
   invoke_ = invoke;
