@@ -14,7 +14,7 @@ namespace {
 constexpr double kSingleTolerance = 2e-5;
 constexpr Index kSingleStalls = 12;
 // Cells times rank below which a second thread costs more than it gives.
-constexpr Index kParallelWork = 1 << 22;
+constexpr Index kParallelWork = 1 << 19;
 // Iterates with a larger gap say little about whether the box will bind, and are not scanned.
 constexpr double kScanningGap = 0.1;
 constexpr double kMaxCaution = 1e6;
