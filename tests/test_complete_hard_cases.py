@@ -7,6 +7,7 @@ import malocate as ma
 import numpy as np
 import pandas as pd
 import pytest
+from skimage.data import camera
 
 BAYESIAN = pytest.mark.parametrize("method", ["auto", "fast"])
 
@@ -129,3 +130,10 @@ def test_frames_are_matched_by_label():
         ma.estimate_error(fit, training, training)
     with pytest.raises(ValueError, match="folded in themselves"):
         fit.fold_in(held[:1]).fold_in(held[1:])
+
+
+def test_fast_intervals_cover_an_image_whose_noise_is_uneven():
+    image = camera()[::2, ::2].astype(float)
+    seen = np.random.default_rng(0).random(image.shape) < 0.4
+    low, high = ma.complete(np.where(seen, image, np.nan), "fast").interval(*np.nonzero(~seen))
+    assert np.mean((low <= image[~seen]) & (image[~seen] <= high)) == pytest.approx(0.9, abs=0.025)

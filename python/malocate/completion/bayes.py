@@ -94,6 +94,10 @@ def self_calibrated(fit: Fit, data: Observations) -> Completion:
     step = 1 + len(data) // CALIBRATION_SIZE
     rows, cols = data.rows[::step], data.cols[::step]
     noise, variances = uncertainty.noise(rows, cols), uncertainty.variance(rows, cols)
-    errors = (data.values[::step] - completion.predict(rows, cols)) * (variances / noise)
+    # Uneven noise scales were fitted to these same residuals, which hides more than leverage does.
+    # The exponent is empirical: it centres the coverage on images, latencies and surveys.
+    exponent = 1 + min(np.log(noise).std(), 1) / 2
+    residuals = data.values[::step] - completion.predict(rows, cols)
+    errors = residuals * (variances / noise) ** exponent
     uncertainty = replace(uncertainty, scores=calibration_scores(errors, variances))
     return replace(completion, uncertainty=uncertainty, noise_variance=float(noise.mean()))
