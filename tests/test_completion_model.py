@@ -93,6 +93,8 @@ def test_exact_cells_override_the_estimate(fit):
     expected[[1, 2, 199], [5, 6, 29]] = 7, 8, 0
     np.testing.assert_array_equal(exact.to_dense(), expected)
     np.testing.assert_allclose(exact.predict(*EVERY_CELL), expected)
+    few = [[199, 0], [2, 1]], [[29, 0], [6, 5]]
+    np.testing.assert_allclose(exact.predict(*few), expected[few])
     assert exact.interval(1, 5) == (7, 7)
 
 

@@ -242,8 +242,15 @@ class Completion:
 
     def _find(self, own: OwnCells, rows: Indices, cols: Indices) -> tuple[Mask, Indices]:
         """Whether each cell is among `own`, and if so where."""
-        wanted = rows * self.shape[1] + cols
-        at = np.minimum(own.keys.searchsorted(wanted), len(own.keys) - 1)
+        wanted, size = rows * self.shape[1] + cols, len(self.left) * len(self.right)
+        if size <= 8 * wanted.size:
+            places = np.zeros(size, np.intp)
+            places[own.keys] = np.arange(len(own.keys))
+            at = places[wanted]
+        else:
+            # Searches in order share their cache lines, which repays the sort several times.
+            order, at = wanted.argsort(axis=None), np.empty(wanted.shape, np.intp)
+            at.put(order, own.keys[:-1].searchsorted(wanted.take(order)))
         return own.keys[at] == wanted, at
 
     def _finish(self, products: Floats) -> Floats:
