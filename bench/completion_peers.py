@@ -11,12 +11,16 @@ import itertools
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from typing import Any
+from unittest import mock
 
 import malocate as ma
 import numpy as np
 from measure import SelfTimed
 from peers import run_r
 from scipy import sparse
+from threadpoolctl import ThreadpoolController
+
+_thread_pools = functools.cache(ThreadpoolController)
 
 
 def myfm(train: ma.Observations, test: ma.Observations, threads: int, rank: int) -> np.ndarray:
@@ -52,7 +56,9 @@ def cmfrec(
         verbose=False,
         precompute_for_predictions=False,
     )
-    model.fit(sparse.coo_matrix((train.values, (train.rows, train.cols)), train.shape))
+    # A fit lists the loaded libraries 60 times, at a cost that our many imports would inflate.
+    with mock.patch("threadpoolctl.ThreadpoolController", _thread_pools):
+        model.fit(sparse.coo_matrix((train.values, (train.rows, train.cols)), train.shape))
     return model.predict(test.rows, test.cols)
 
 
