@@ -13,7 +13,8 @@ namespace {
 
 constexpr int kSweepsPerRound = 4;
 // A round has stalled if it gains less than this share of the error that the fit answers for.
-constexpr double kTolerance = 0.005;
+// Noise scales go on shaving the training error long after predictions have stopped improving.
+constexpr double kTolerance = 0.005, kToleranceWithScales = 0.015;
 // Signal that is yet to be found also looks like uneven noise. So noise scales are learnt only
 // once a round gains less than kSlowGain, or from the start if no product of normals (kurtosis 9)
 // could explain the tails.
@@ -101,10 +102,11 @@ class Estimator {
       const double gain = least_error / model_.error() - 1;
       least_error = std::min(least_error, model_.error());
       const Index found = count_found(model_);
+      const double tolerance = learning_scales_ ? kToleranceWithScales : kTolerance;
       // A new component earns a little patience, since it takes some rounds to pay off.
-      stalled = gain > kTolerance * std::max(1 - model_.kept, 0.2) ? 0
-                : found > most_found                               ? stalled + 1
-                                                                   : stalled + 2;
+      stalled = gain > tolerance * std::max(1 - model_.kept, 0.2) ? 0
+                : found > most_found                              ? stalled + 1
+                                                                  : stalled + 2;
       most_found = std::max(most_found, found);
       if (!learning_scales_ && gain < kSlowGain && is_uneven() && assumptions_.unevenness > 0) {
         learning_scales_ = true;
