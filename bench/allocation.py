@@ -55,6 +55,23 @@ def against_oracle(seeds: int) -> None:
         print_row(name.replace("alike", "nothing"), design, *cells)
 
 
+def at_the_cliff(seeds: int) -> None:
+    """The adaptive strategy's worst case: nothing to gain, and any imbalance is costly."""
+    shape, rank, count = (200, 200), 10, 10
+    title = f"{count} alike markets: worst error ÷ the equal split's, over {seeds} seeds"
+    print_header(title, "cells per parameter", "median", "most")
+    for density in (1.0, 1.15, 1.3, 1.5, 2.0):
+        budget, ratios = density * count * rank * (sum(shape) - rank), []
+        for seed in range(seeds):
+            world = synthetic([(shape, rank, 0.1, 1, 1)] * count, seed)
+            ours, equal = (
+                trial(world, budget, strategy=name, random_state=seed).loss
+                for name in ("adaptive", "equal")
+            )
+            ratios.append(ours / equal)
+        print_row(density, f"{median(ratios):.2f}", f"{max(ratios):.2f}")
+
+
 def real_families(folder: Path | None) -> Iterator[tuple[str, dict[str, np.ndarray], float]]:
     """Each family, with the share of its cells that the budget buys."""
     names = ("camera", "moon", "coins", "text", "brick", "page")
@@ -96,12 +113,14 @@ def on_real_data(folder: Path | None, seeds: int) -> None:
 
 def main() -> None:
     parser = argparse.ArgumentParser()
-    parser.add_argument("--seeds", type=int, default=5)
+    parser.add_argument("--seeds", type=int, default=10)
     options = parse_options(__doc__, parser)
     if options.only in "oracle":
         against_oracle(options.seeds)
+    if options.only in "cliff":
+        at_the_cliff(options.seeds)
     if options.only in "real":
-        on_real_data(options.data, min(options.seeds, 3))
+        on_real_data(options.data, options.seeds)
 
 
 if __name__ == "__main__":

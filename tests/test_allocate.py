@@ -96,6 +96,27 @@ def test_a_market_of_noise_does_not_swallow_the_budget(repeatable):
     assert max(outcome.true_errors[name] for name in "123") < 0.02
 
 
+@pytest.mark.parametrize("seed", range(4))
+def test_no_market_is_stranded_before_its_rank_is_found(seed):
+    rng = np.random.default_rng(seed)
+    markets = [ma.Market(str(k), (200, 200)) for k in range(10)]
+    truths = [low_rank_matrix((200, 200), 10, random_state=rng) for _ in markets]
+    world = World(markets, truths, 0.1, random_state=seed)
+    assert trial(world, 47_000, loss="per_entry", random_state=seed).loss < 0.3
+
+
+def test_a_market_whose_few_large_rows_escape_validation_is_not_starved():
+    markets = [ma.Market(str(k), (80, 80), repeatable=False) for k in range(4)]
+    least = []
+    for seed in range(8):
+        rng = np.random.default_rng(seed)
+        sizes = np.where(np.arange(80) < 4, 10, 1)[:, None]
+        world = World(markets, [sizes * rng.normal(size=(80, 80)) for _ in markets], 0)
+        result = run(world, 6000, method="fast", random_state=seed)
+        least.append(min(market.samples for market in result.values()))
+    assert min(least) > 1000
+
+
 def test_tiny_and_fully_measured_markets():
     shapes = [(1, 1), (1, 5), (3, 2), (30, 30)]
     markets = [ma.Market(str(shape), shape, (-20, 20), repeatable=False) for shape in shapes]

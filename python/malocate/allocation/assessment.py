@@ -15,7 +15,7 @@ from ..confidence.guarantee import guaranteed_loss
 from ..confidence.noise import Repeats, find_repeats
 from ..observations import Observations
 from .cells import distinct
-from .explanation import explain, sharpen
+from .explanation import explain, sharpen, with_training_outliers
 from .fitting import fit_market
 from .policy import CONFIDENCE, Bound, Estimator
 from .sample import Sample
@@ -62,7 +62,9 @@ class FitJob:
             asked = sample[sample.purposes != Purpose.SUPPLIED].observations()
             measured = replace(measured, scope=scope_of(asked), confidence=CONFIDENCE)
             point = explain(fit, training, len(learnt), market, measured, noise)
-            point = point or sharpen(fit, held_out, asked.values, len(learnt), measured)
+            if point is None:
+                point = sharpen(fit, held_out, asked.values, len(learnt), measured)
+                point = with_training_outliers(point, fit, training, held_out, measured)
         else:
             measured = custom_bound(self.bound, fit, held_out, training)
             level, spread = min(measured.estimate, measured.upper), measured.standard_error

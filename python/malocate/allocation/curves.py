@@ -17,6 +17,9 @@ _CURVATURE = 0.25
 # A steeper fall than this is the cliff where the rank is found, and says nothing of what follows.
 _CLIFF_SLOPE = 3.0
 _FLATTEST, _STEEPEST = 0.2, 2.0
+# However well measured, today's log error foretells a later one only this well. Without it, small
+# differences between markets on a plateau would send some over the cliff and strand the others.
+_FORESIGHT = 0.2
 
 
 @dataclass(frozen=True)
@@ -89,7 +92,7 @@ def _power_law(points: Sequence[CurvePoint], complete_at: float) -> Curve:
         points[-1].size,
         math.exp(mean_log - slope * mean_back),
         slope=min(max(slope, _FLATTEST), _STEEPEST),
-        spread=math.sqrt(1 / total + mean_back**2 / evidence),
+        spread=math.sqrt(1 / total + mean_back**2 / evidence + _FORESIGHT**2),
         complete_at=complete_at,
         stalled=slope < _FLATTEST,
     )

@@ -7,6 +7,7 @@ steer; they never enter a bound.
 """
 
 import math
+from dataclasses import replace
 
 import numpy as np
 
@@ -64,9 +65,9 @@ def explain(
     error *= 1 + _SCATTER * math.sqrt(2 / (freedom + 8))
     pole = freedom * size / len(training)
     spread = math.sqrt(pole) / (size - pole)  # the pole is uncertain by about its square root
-    return CurvePoint(
-        size, error, spread * error, pole, variance > float(training.values.var()) / 2
-    )
+    # A fit that predicts so little may have found nothing, or only a pattern in its few cells.
+    mostly_noise = variance + error > float(training.values.var()) / 2
+    return CurvePoint(size, error, spread * error, pole, mostly_noise)
 
 
 def sharpen(
@@ -87,6 +88,28 @@ def sharpen(
     left = max(float(np.var(losses - slope * control, ddof=1)), 2 * (1 - slope) * error**2)
     spread = from_noise + left / draws + slope**2 * float(everywhere.var()) / len(answers)
     return CurvePoint(size, unit * error, unit * math.sqrt(spread))
+
+
+def with_training_outliers(
+    point: CurvePoint,
+    fit: Completion,
+    training: Observations,
+    held_out: Observations,
+    measured: ErrorBound,
+) -> CurvePoint:
+    """Raises a measured error to what the training cells' leave-one-out errors show.
+
+    Where a few cells hold most of the error, a dozen held-out draws tend to miss them all. The
+    market would look finished, and never be asked again.
+    """
+    if not (fit.uncertainty and fit.noise_variance and 0 < point.standard_error < math.inf):
+        return point
+    residuals, errors = (x.values - fit.predict(x.rows, x.cols) for x in (training, held_out))
+    left_out = residuals * fit.uncertainty.left_out_ratio(training.rows, training.cols)
+    noise_variance = float(np.mean(errors**2)) - measured.estimate
+    error = max(float(np.mean(left_out**2)) - noise_variance, point.error)
+    growth = max(error / max(point.error, point.standard_error), 1)
+    return replace(point, error=error, standard_error=growth * point.standard_error)
 
 
 def _refuted(error: float, measured: ErrorBound) -> bool:

@@ -98,6 +98,6 @@ def self_calibrated(fit: Fit, data: Observations) -> Completion:
     # The exponent is empirical: it centres the coverage on images, latencies and surveys.
     exponent = 1 + min(np.log(noise).std(), 1) / 2
     residuals = data.values[::step] - completion.predict(rows, cols)
-    errors = residuals * (variances / noise) ** exponent
+    errors = residuals * uncertainty.left_out_ratio(rows, cols) ** exponent
     uncertainty = replace(uncertainty, scores=calibration_scores(errors, variances))
     return replace(completion, uncertainty=uncertainty, noise_variance=float(noise.mean()))

@@ -31,6 +31,10 @@ class Uncertainty:
     def variance(self, rows: Indices, cols: Indices) -> Floats:
         return self.noise(rows, cols) + self.row_doubt[rows] + self.col_doubt[cols]
 
+    def left_out_ratio(self, rows: Indices, cols: Indices) -> Floats:
+        """1 / (1 − leverage): a training cell's leave-one-out error over its residual."""
+        return self.variance(rows, cols) / self.noise(rows, cols)
+
     def half_width(self, rows: Indices, cols: Indices, confidence: float) -> Floats:
         return self._quantile(confidence) * np.sqrt(self.variance(rows, cols))
 
