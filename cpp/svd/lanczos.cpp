@@ -23,7 +23,7 @@ class Lanczos {
         projected_(capacity_, capacity_),
         image_norms_(capacity_) {
     pack(input.found.transposed(), storage_.data(), normal.size());
-    next_.leftCols(input.start.cols) = to_rows<Scalar>(input.start);
+    if (input.start.cols > 0) next_.leftCols(input.start.cols) = to_rows<Scalar>(input.start);
     orthonormalize<Scalar>(context, input.found, next_);
   }
 

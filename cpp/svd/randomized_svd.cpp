@@ -261,7 +261,7 @@ Svd<Scalar> randomized_svd(Context& context, Operator<Scalar>& matrix,
                            const SvdSettings& settings) {
   const bool rough_first = std::is_same_v<Scalar, double> && settings.tol >= kRoughTolerance &&
                            matrix.cost() >= kRoughCost;
-  Context serial;
+  Context serial(1, [&context](double done) { context.checkpoint(done); });
   const bool is_small = matrix.cost() * (settings.count + 32) < kThreadedWork;
   return Solver<Scalar>(is_small ? serial : context, matrix, settings).solve(rough_first);
 }
