@@ -54,7 +54,7 @@ comma := ,
 sanitize-%: .venv/group-build
 	$(call compile,$@,-DMALOCATE_PYTHON=OFF -DMALOCATE_CORE_TESTS=ON \
 	  -DMALOCATE_INSTRUCTION_SETS=native -DCMAKE_BUILD_TYPE=Sanitize \
-	  -DCMAKE_CXX_FLAGS="-O1 -g1 -fsanitize=$(subst +,$(comma),$*) -fno-sanitize-recover=all")
+	  -DCMAKE_CXX_FLAGS="-O1 -g1 -D_GLIBCXX_ASSERTIONS -fsanitize=$(subst +,$(comma),$*) -fno-sanitize-recover=all")
 	"$(BIN)/ctest" --test-dir build/$@ --verbose
 
 # The wheel is built from the sdist, which shows that the sdist is complete.

@@ -72,7 +72,8 @@ class Judge {
     Index first = i;
     while (first > 0 && i - first < ritz_.block && value(first - 1) - value(i) <= 3 * residual)
       --first;
-    const Index beyond = std::clamp(first + ritz_.block * 3 / 4, i + 1, i + ritz_.block / 2);
+    const Index beyond =
+        std::min(std::max(first + ritz_.block * 3 / 4, i + 1), i + ritz_.block / 2);
     const double gap = value(i) - value(std::min(beyond, ritz_.values.size() - 1));
     // Without a gap, an eigenvalue may hide above this one, diluted by 1/√n in the residual.
     const double hidden = std::sqrt(ritz_.dimension) * std::max(residual - ritz_.noise[i], 0.0);
