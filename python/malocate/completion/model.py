@@ -95,7 +95,12 @@ class Completion:
 
     def predict(self, rows: ArrayLike, cols: ArrayLike) -> Floats:
         """The estimates of the cells at positions `rows` and `cols`, which are broadcast."""
-        return self._predict(*self._cells(rows, cols))[()]
+        rows, cols = self._cells(rows, cols)
+        values = self._from_factors(rows, cols)
+        if own := self.own_cells:
+            is_own, at = self._find(own, rows, cols)
+            np.copyto(values, own.values[at], where=is_own)
+        return values[()]
 
     def to_dense(self) -> Floats:
         """The whole estimate, as an array."""
@@ -132,10 +137,11 @@ class Completion:
         """
         confidence = _checks.probability("confidence", confidence)
         rows, cols = self._cells(rows, cols)
-        centre = self._predict(rows, cols)
+        centre = self._from_factors(rows, cols)
         reach = self._known_uncertainty("interval").half_width(rows, cols, confidence)
         if own := self.own_cells:
             is_own, at = self._find(own, rows, cols)
+            np.copyto(centre, own.values[at], where=is_own)
             reach = np.where(is_own, normal_reach(confidence) * np.sqrt(own.variances[at]), reach)
         limits = self.value_range or (-np.inf, np.inf)
         return np.clip(centre - reach, *limits), np.clip(centre + reach, *limits)
@@ -232,13 +238,9 @@ class Completion:
             _checks.dense_size("rows and cols", (rows.size, 1))
         return (np.minimum(rows, cols), np.maximum(rows, cols)) if self.symmetric else (rows, cols)
 
-    def _predict(self, rows: Indices, cols: Indices) -> Floats:
+    def _from_factors(self, rows: Indices, cols: Indices) -> Floats:
         products = core.predict_cells(self.left, self.right, rows.ravel(), cols.ravel())
-        values = self._finish(products).reshape(rows.shape)
-        if own := self.own_cells:
-            is_own, at = self._find(own, rows, cols)
-            np.copyto(values, own.values[at], where=is_own)
-        return values
+        return self._finish(products).reshape(rows.shape)
 
     def _find(self, own: OwnCells, rows: Indices, cols: Indices) -> tuple[Mask, Indices]:
         """Whether each cell is among `own`, and if so where."""
