@@ -10,6 +10,7 @@ import numpy as np
 from .. import _checks
 from .._types import Floats, Indices, Mask
 from ..completion.api import METHODS, complete
+from ..completion.symmetry import cell_keys
 from ..confidence import ErrorBound, estimate_error
 from ..files.matrices import Matrix, label_texts, rounded, write_wide
 from ..files.writing import MATRIX_FORMATS, TABLE_FORMATS
@@ -90,11 +91,8 @@ def _complete(
     """The table, how many cells were held out, and the error of the very fit that filled it."""
     if not len(data):
         return np.full(data.shape, np.nan), 0, None
-    rows, cols = data.rows, data.cols
-    if args.symmetric:
-        rows, cols = np.minimum(rows, cols), np.maximum(rows, cols)
     cells, first, cell_of = np.unique(
-        rows * data.shape[1] + cols, return_index=True, return_inverse=True
+        cell_keys(data, args.symmetric), return_index=True, return_inverse=True
     )
     chosen = _choose_held_out(len(cells), args.holdout, args.seed)
     held = chosen[cell_of]
@@ -125,7 +123,7 @@ def _complete(
 
 
 def _describe_data(data: Observations) -> str:
-    repeats = len(data) - len(np.unique(data.rows * data.shape[1] + data.cols))
+    repeats = len(data) - len(np.unique(cell_keys(data, symmetric=False)))
     averaged = f", {counted(repeats, 'repeat')} averaged" if repeats else ""
     return f"{data.shape[0]:,}×{data.shape[1]:,} from {len(data):,} values{averaged}"
 
