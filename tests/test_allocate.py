@@ -329,7 +329,11 @@ def test_history_forecast_and_plot():
         ({"strategy": "best"}, ValueError, "strategy must be one of"),
         ({"method": "svd"}, ValueError, "method must be one of"),
         ({"data": {"zz": np.eye(40)}}, ValueError, "'zz', which does not exist"),
-        ({"data": {"m0": np.eye(3)}}, ValueError, "3 rows, but the market has 40"),
+        (
+            {"data": {"m0": np.eye(3)}},
+            ValueError,
+            r"has shape \(3, 3\): 3 rows, but the market has 40",
+        ),
         ({"sample": 3}, TypeError, "sample must be a callable"),
         ({"sample": lambda n, r, c: [1.0]}, ValueError, "sample.* has length 1, but"),
         ({"sample": lambda n, r, c: r + np.inf}, ValueError, "sample.* infinite"),
