@@ -14,9 +14,6 @@ import malocate as ma
 import numpy as np
 import pandas as pd
 
-#: Grey or colour photographs that scikit-image installs.
-IMAGES = ("camera", "astronaut", "brick", "coins", "moon", "grass", "hubble_deep_field", "retina")
-
 
 def image(name: str) -> np.ndarray:
     """One of scikit-image's images, in grey levels from 0 to 1."""
