@@ -11,7 +11,7 @@ import datasets
 import malocate as ma
 import numpy as np
 from harness import parse_options, print_header, print_row
-from malocate.observations import as_observations
+from malocate.data.observations import as_observations
 from malocate.simulation import World, budget_saved, low_rank_matrix, oracle, recorded_market, trial
 
 #: The budget, and each market's shape, rank, noise, weight and cost.

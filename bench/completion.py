@@ -20,7 +20,7 @@ import numpy as np
 import peers
 from completion_peers import PEERS, Peer, cmfrec, tune
 from harness import Comparison, Contender, parse_options, print_header, print_row
-from malocate.observations import as_observations
+from malocate.data.observations import as_observations
 from measure import SelfTimed
 from threadpoolctl import threadpool_limits
 
@@ -270,7 +270,6 @@ def imputer_section(options: argparse.Namespace) -> None:
     from malocate.sklearn import LowRankImputer
     from sklearn import datasets as bundled
     from sklearn.exceptions import ConvergenceWarning
-    from sklearn.experimental import enable_iterative_imputer  # noqa: F401
     from sklearn.impute import IterativeImputer, KNNImputer
 
     def compare(table: Comparison, name: str) -> None:

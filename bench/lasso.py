@@ -19,7 +19,7 @@ import datasets
 import malocate as ma
 import numpy as np
 from harness import CORES, Comparison, Contender, parse_options
-from malocate.lasso import default_penalty
+from malocate.model.lasso import default_penalty
 from measure import SelfTimed
 from peers import fancyimpute, run_r
 

@@ -4,9 +4,9 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from hypothesis.extra.numpy import array_shapes, arrays
-from malocate.completion import api
-from malocate.completion.bayes import Assumptions
-from malocate.observations import as_observations
+from malocate.data.observations import as_observations
+from malocate.model import api
+from malocate.model.bayes import Assumptions
 from skimage import data as pictures
 
 BAYESIAN = ["auto", "fast"]

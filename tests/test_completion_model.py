@@ -11,7 +11,7 @@ import pandas as pd
 import polars as pl
 import pytest
 from malocate._native import core
-from malocate.observations import as_observations
+from malocate.data.observations import as_observations
 
 RNG = np.random.default_rng(0)
 TRUTH = 5 + RNG.normal(size=(260, 3)) @ RNG.normal(size=(3, 30))

@@ -11,9 +11,9 @@ LAYERS = [
     {"_types", "_atomic"},
     {"_checks", "_native"},
     {"_runtime"},
-    {"observations"},
-    {"svd", "pairs", "files", "alignment"},
-    {"completion", "lasso"},
+    {"data"},
+    {"kernels", "files"},
+    {"model"},
     {"confidence"},
     {"allocation"},
     {"study", "simulation"},
@@ -21,8 +21,6 @@ LAYERS = [
     {"__init__", "__main__"},
 ]
 LEVELS = {part: level for level, parts in enumerate(LAYERS) for part in parts}
-#: `complete` can run the lasso, whose result is a Completion.
-EXCEPTIONS = {("completion", "lasso"), ("lasso", "completion")}
 
 
 def imported_parts(path):
@@ -40,4 +38,4 @@ def test_no_part_imports_from_its_own_layer_or_above():
         for target in imported_parts(path)
     }
     assert len(edges) > 30
-    assert {(a, b) for a, b in edges if LEVELS[b] >= LEVELS[a]} <= EXCEPTIONS
+    assert not {(a, b) for a, b in edges if LEVELS[b] >= LEVELS[a]}

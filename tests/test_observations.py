@@ -6,7 +6,7 @@ import pandas as pd
 import polars as pl
 import pytest
 import scipy.sparse
-from malocate.observations import as_observations
+from malocate.data.observations import as_observations
 
 TABLE = np.array([[0.0, np.nan, 2.0], [np.nan, 4.0, 5.0]])
 CELLS = [(0, 0, 0.0), (0, 2, 2.0), (1, 1, 4.0), (1, 2, 5.0)]

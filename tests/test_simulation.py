@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 from malocate import simulation
 from malocate.cli import main
-from malocate.observations import as_observations
+from malocate.data.observations import as_observations
 from skimage import data as images
 from worlds import small_world
 

@@ -3,7 +3,6 @@ import pandas as pd
 import pytest
 from malocate.sklearn import LowRankImputer
 from sklearn import datasets
-from sklearn.experimental import enable_iterative_imputer  # noqa: F401
 from sklearn.impute import IterativeImputer, KNNImputer
 from sklearn.linear_model import LogisticRegression
 from sklearn.model_selection import GridSearchCV

@@ -184,7 +184,7 @@ def test_thread_count_does_not_change_a_bit():
 
 
 def test_iteration_limit_warns(monkeypatch):
-    monkeypatch.setattr("malocate.svd._MAX_STEPS", 2)
+    monkeypatch.setattr("malocate.kernels.svd._MAX_STEPS", 2)
     matrix, exact = with_spectrum("flat edge", (500, 700))
     with pytest.warns(ma.ConvergenceWarning, match="iteration limit"):
         U, s, _ = ma.randomized_svd(matrix, 10, 1e-6, random_state=0)

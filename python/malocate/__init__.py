@@ -2,14 +2,14 @@
 
 from ._runtime import ConvergenceWarning
 from .allocation import Market, MarketResult, Request, Result, Run, allocate
-from .completion import Completion
-from .completion.api import complete
 from .confidence import ErrorBound, estimate_error
-from .lasso import sqrt_lasso
-from .observations import Observations
-from .pairs import DoubleSamples, double_samples
+from .data.observations import Observations
+from .kernels.pairs import DoubleSamples, double_samples
+from .kernels.svd import randomized_svd
+from .model import Completion
+from .model.api import complete
+from .model.lasso import sqrt_lasso
 from .study import MarketStatus, Study, StudyFileError
-from .svd import randomized_svd
 
 __version__ = "0.1.0"
 

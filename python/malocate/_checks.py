@@ -47,7 +47,7 @@ def probability(name: str, value: object) -> float:
     return checked
 
 
-def choice(name: str, value: Choice, options: Collection[Choice]) -> Choice:
+def choice[Choice](name: str, value: Choice, options: Collection[Choice]) -> Choice:
     if value not in tuple(options):
         raise ValueError(f"{name} must be one of {', '.join(map(repr, options))}, not {value!r}")
     return value
@@ -56,7 +56,7 @@ def choice(name: str, value: Choice, options: Collection[Choice]) -> Choice:
 def _pair(name: str, value: Any, meaning: str) -> tuple[Any, Any]:
     try:
         first, second = value
-    except (TypeError, ValueError):
+    except TypeError, ValueError:
         raise TypeError(f"{name} must be a pair {meaning}, not {value!r}") from None
     return first, second
 

@@ -1,7 +1,5 @@
 """What computing calls share: threads, seeds, progress, and the warning for stopping short."""
 
-from __future__ import annotations
-
 import os
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager

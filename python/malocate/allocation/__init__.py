@@ -1,6 +1,6 @@
 """Deciding where each next measurement goes. Start at allocator.py."""
 
-from .market import Market
+from ..data.market import Market
 from .result import MarketResult, Result
 from .run import Run, allocate
 from .state import Request

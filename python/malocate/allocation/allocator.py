@@ -1,7 +1,5 @@
 """The allocator: an ask/tell state machine with no I/O, behind `allocate` and `Study`."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Callable, Iterable
 from dataclasses import replace
@@ -11,8 +9,8 @@ from numpy.typing import ArrayLike
 
 from .. import _checks, _runtime
 from .._types import Data, Floats, Progress, Seed
+from ..data.market import Market
 from .execution import Executor, run_jobs
-from .market import Market
 from .paper import PaperPolicy
 from .policy import Bound, Estimator, Policy, Refit
 from .result import Result, result_of

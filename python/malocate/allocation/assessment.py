@@ -7,14 +7,14 @@ from numbers import Real
 import numpy as np
 
 from .._types import Mask
-from ..completion import Completion
 from ..confidence import ErrorBound
 from ..confidence.calibrated import calibrated_bound
 from ..confidence.estimate import scope_of, with_guarantee
 from ..confidence.guarantee import guaranteed_loss
 from ..confidence.noise import Repeats, find_repeats
-from ..observations import Observations
-from .cells import distinct
+from ..data.cells import distinct
+from ..data.observations import Observations
+from ..model import Completion
 from .explanation import explain, sharpen, with_training_outliers
 from .fitting import fit_market
 from .policy import CONFIDENCE, Bound, Estimator

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from .._types import Floats
-from .market import Market
+from ..data.market import Market
 from .state import CurvePoint
 
 # Before evidence, error is taken to fall as size^−slope with this mean and deviation.

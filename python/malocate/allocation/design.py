@@ -1,12 +1,10 @@
 """Which cells of a market to ask for."""
 
-from __future__ import annotations
-
 import numpy as np
 
 from .._types import Indices
-from .cells import CellSpace, distinct, positions_in
-from .market import Market
+from ..data.cells import CellSpace, distinct, positions_in
+from ..data.market import Market
 from .sharing import level_up
 
 # Matching stops when this share of the cells is left, or after this many shuffles. The rest are

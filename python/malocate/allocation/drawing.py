@@ -1,11 +1,9 @@
 """Turns a market's share of a wave into cells, each with its purpose."""
 
-from __future__ import annotations
-
 import numpy as np
 
+from ..data.cells import distinct
 from . import design
-from .cells import distinct
 from .policy import Draw
 from .sample import Sample
 from .state import Ledger, Purpose

@@ -12,11 +12,11 @@ from dataclasses import replace
 import numpy as np
 
 from .._types import Floats
-from ..completion import Completion
 from ..confidence import ErrorBound
 from ..confidence.noise import Repeats
-from ..observations import Observations
-from .market import Market
+from ..data.market import Market
+from ..data.observations import Observations
+from ..model import Completion
 from .state import CurvePoint
 
 # A prediction is refuted by a measurement this many standard errors away, plus this share, which

@@ -5,11 +5,11 @@ from dataclasses import replace
 import numpy as np
 
 from .. import _checks
-from ..completion import Completion
-from ..completion.api import complete
-from ..completion.symmetry import mirrored
-from ..observations import Observations
-from .market import Market
+from ..data.market import Market
+from ..data.observations import Observations
+from ..model import Completion
+from ..model.api import complete
+from ..model.symmetry import mirrored
 from .policy import Estimator
 
 

@@ -1,21 +1,19 @@
 """MAlocate as published (Locatelli, Carpentier and Valko, 2019), to the letter."""
 
-from __future__ import annotations
-
 import math
 from dataclasses import dataclass, replace
 
 import numpy as np
 
-from ..completion import Completion
-from ..completion.symmetry import mirrored
 from ..confidence.published import published_bound
-from ..lasso import sqrt_lasso
-from ..observations import Observations
+from ..data.market import Market
+from ..data.observations import Observations
+from ..model import Completion
+from ..model.lasso import sqrt_lasso
+from ..model.symmetry import mirrored
 from . import design
 from .assessment import custom_bound, market_guarantee, over_all_cells, with_known_cells
 from .fitting import blank_completion, for_market
-from .market import Market
 from .policy import Bound, Draw, Policy, Refit, affordable, look_risk, room
 from .sample import Sample
 from .state import Assessment, CurvePoint, Ledger, Purpose

@@ -1,31 +1,29 @@
 """What the allocator needs of a strategy."""
 
-from __future__ import annotations
-
 import math
 from abc import ABC, abstractmethod
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any, Literal, TypeAlias
+from typing import Any, Literal
 
 import numpy as np
 from numpy.typing import NDArray
 
 from .._types import Indices
-from ..completion import Completion
 from ..confidence import ErrorBound
-from ..observations import Observations
-from .cells import distinct
-from .market import Market
+from ..data.cells import distinct
+from ..data.market import Market
+from ..data.observations import Observations
+from ..model import Completion
 from .sample import Sample
 from .state import AUDIT, Assessment, Ledger, State
 
 #: Returns a Completion, or the completed matrix as an array.
-Estimator: TypeAlias = Callable[[Observations], Any]
+type Estimator = Callable[[Observations], Any]
 #: Takes the fit, the held-out and the training observations; returns an ErrorBound or a number.
-Bound: TypeAlias = Callable[[Completion, Observations, Observations], ErrorBound | float]
+type Bound = Callable[[Completion, Observations, Observations], ErrorBound | float]
 #: A fit that can run in another process. It takes the number of threads to use.
-Job: TypeAlias = Callable[[int], Assessment]
+type Job = Callable[[int], Assessment]
 
 #: The confidence of every bound in a result.
 CONFIDENCE = 0.95

@@ -8,12 +8,12 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from .. import _checks
-from ..completion import Completion
 from ..confidence import ErrorBound
-from ..observations import Observations
+from ..data.market import Market
+from ..data.observations import Observations
+from ..model import Completion
 from .curves import Curve, fit_curve
 from .fitting import blank_completion
-from .market import Market
 from .sample import Sample
 from .state import Ledger, State, Step
 
@@ -77,7 +77,7 @@ class Result(Mapping[str, MarketResult]):
         """In the form that `allocate` takes as `data`."""
         return {name: outcome.observations for name, outcome in self.items()}
 
-    def plot(self) -> "Figure":
+    def plot(self) -> Figure:
         """Error and bound against budget, and where the samples went. Needs matplotlib."""
         from .plots import plot_history
 

@@ -2,21 +2,21 @@
 
 import math
 from collections.abc import Callable, Iterable, Mapping
-from typing import Any, TypeAlias
+from typing import Any
 
 from numpy.typing import ArrayLike
 
 from .. import _checks, _runtime
 from .._types import Data, Indices, Progress, Seed
-from ..observations import Observations
+from ..data.market import Market
+from ..data.observations import Observations
 from .allocator import Allocator
 from .execution import Executor
-from .market import Market
 from .policy import Bound, Estimator
 from .result import Result, observations_of
 from .state import Request
 
-Sampler: TypeAlias = Callable[[str, Indices, Indices], ArrayLike]
+type Sampler = Callable[[str, Indices, Indices], ArrayLike]
 
 
 def allocate(

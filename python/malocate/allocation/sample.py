@@ -9,9 +9,9 @@ from numpy.typing import NDArray
 
 from .. import _checks
 from .._types import Data, Floats, Indices, Mask
-from ..alignment import aligned
-from ..observations import Observations, as_observations
-from .market import Market
+from ..data.alignment import aligned
+from ..data.market import Market
+from ..data.observations import Observations, as_observations
 from .state import Purpose, Record
 
 
@@ -27,7 +27,7 @@ class Sample:
     record_ids: Indices
 
     @classmethod
-    def of(cls, market: Market, records: Iterable[Record]) -> "Sample":
+    def of(cls, market: Market, records: Iterable[Record]) -> Sample:
         kept = [record for record in records if record.status != "cancelled"]
 
         def joined(name: str, dtype: type) -> NDArray[Any]:
@@ -40,7 +40,7 @@ class Sample:
     def __len__(self) -> int:
         return len(self.rows)
 
-    def __getitem__(self, keep: Mask | Indices) -> "Sample":
+    def __getitem__(self, keep: Mask | Indices) -> Sample:
         columns = (self.rows, self.cols, self.values, self.purposes, self.record_ids)
         return Sample(self.market, *(column[keep] for column in columns))  # type: ignore[arg-type]
 
@@ -70,7 +70,7 @@ class Sample:
             return np.ones(len(self), bool)
         return self.uniform
 
-    def once_per_cell(self) -> "Sample":
+    def once_per_cell(self) -> Sample:
         """The answers without copies. One that was asked for outranks one that was supplied."""
         answers = self[self.answered]
         order = np.argsort(answers.purposes == Purpose.SUPPLIED, kind="stable")

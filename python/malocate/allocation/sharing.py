@@ -1,7 +1,5 @@
 """Sharing an amount out so that whoever has least is served first."""
 
-from __future__ import annotations
-
 import numpy as np
 
 from .._types import Floats, Indices

@@ -35,7 +35,7 @@ class Standing:
     #: The most that each can still take.
     room: Floats
 
-    def after(self, shares: Floats) -> "Standing":
+    def after(self, shares: Floats) -> Standing:
         sizes = self.sizes + shares / self.costs
         return Standing(self.costs, sizes, self.spent + shares, self.room - shares)
 

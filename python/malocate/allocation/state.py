@@ -13,9 +13,9 @@ from numpy.typing import NDArray
 
 from .. import _checks
 from .._types import Floats, Indices
-from ..completion import Completion
 from ..confidence import ErrorBound
-from .market import Market
+from ..data.market import Market
+from ..model import Completion
 
 STRATEGIES = ("adaptive", "equal", "paper")
 #: The look of the report that ends the budget.
@@ -165,7 +165,7 @@ class Step:
     upper: float
 
     @classmethod
-    def of(cls, ledger: Ledger, error: ErrorBound, total_spent: float) -> "Step":
+    def of(cls, ledger: Ledger, error: ErrorBound, total_spent: float) -> Step:
         name = ledger.market.name
         return cls(name, total_spent, ledger.spent, ledger.samples, error.estimate, error.upper)
 

@@ -1,7 +1,5 @@
 """The adaptive and the equal strategy, which plan whole waves across markets."""
 
-from __future__ import annotations
-
 import math
 from abc import abstractmethod
 from dataclasses import replace
@@ -10,9 +8,9 @@ from itertools import takewhile
 import numpy as np
 
 from .._types import Floats, Indices
+from ..data.market import Market
 from .curves import fit_curve
 from .drawing import draw_cells
-from .market import Market
 from .policy import Draw, Policy, Refit, affordable, room
 from .split import Standing, split_by_curves, split_equally, whole_cells
 from .state import Ledger, Purpose

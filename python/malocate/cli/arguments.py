@@ -4,15 +4,14 @@ import argparse
 import sys
 from collections.abc import Callable, Sequence
 from pathlib import Path
-from typing import TypeAlias
 
 from ..files import ReadOptions, Table, read_table
 from ..files.answer_sheets import is_answer_sheet
 from ..files.writing import check_format
 from .output import ConflictError, Exit, note
 
-Commands: TypeAlias = "argparse._SubParsersAction[argparse.ArgumentParser]"
-Runner: TypeAlias = Callable[[argparse.Namespace], Exit | None]
+type Commands = "argparse._SubParsersAction[argparse.ArgumentParser]"
+type Runner = Callable[[argparse.Namespace], Exit | None]
 
 
 def add_command(

@@ -9,12 +9,12 @@ import numpy as np
 
 from .. import _checks
 from .._types import Floats, Indices, Mask
-from ..completion.api import METHODS, complete
-from ..completion.symmetry import cell_keys
 from ..confidence import ErrorBound, estimate_error
+from ..data.observations import Observations
 from ..files.matrices import Matrix, label_texts, rounded, write_wide
 from ..files.writing import MATRIX_FORMATS, TABLE_FORMATS
-from ..observations import Observations
+from ..model.api import METHODS, complete
+from ..model.symmetry import cell_keys
 from .arguments import (
     Commands,
     add_command,

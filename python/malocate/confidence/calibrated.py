@@ -6,8 +6,8 @@ from statistics import NormalDist
 import numpy as np
 
 from .._types import Floats, ValueRange
-from ..completion import Completion
-from ..observations import Observations
+from ..data.observations import Observations
+from ..model import Completion
 from .bound import ErrorBound
 from .noise import Repeats
 

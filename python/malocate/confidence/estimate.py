@@ -7,9 +7,9 @@ import numpy as np
 
 from .. import _checks
 from .._types import Data, ValueRange
-from ..alignment import aligned
-from ..completion import Completion
-from ..observations import Observations, as_observations
+from ..data.alignment import aligned
+from ..data.observations import Observations, as_observations
+from ..model import Completion
 from .bound import ErrorBound
 from .calibrated import calibrated_bound
 from .guarantee import guaranteed_loss, noise_by_cell
@@ -56,7 +56,7 @@ def estimate_error(
     held_out = _sample_of(fit, "held_out", held_out, value_range)
     if training is not None:
         training = _sample_of(fit, "training", training, value_range)
-        if all(map(np.array_equal, held_out.asked, training.asked)):
+        if all(map(np.array_equal, held_out.asked, training.asked, strict=False)):
             raise ValueError("held_out is the same as training, but must play no part in the fit")
 
     noise: Repeats | float | None = noise_variance

@@ -5,8 +5,8 @@ import math
 import numpy as np
 
 from .._types import Floats, Mask, ValueRange
-from ..completion import Completion
-from ..observations import Observations
+from ..data.observations import Observations
+from ..model import Completion
 from .noise import find_repeats
 
 # A bet may lose at most this share of the capital on one draw.

@@ -7,8 +7,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from .._types import Floats, Indices
-from ..observations import Observations
-from ..pairs import double_samples
+from ..data.observations import Observations
+from ..kernels.pairs import double_samples
 
 # With fewer pairs, the estimate of the noise is mostly noise itself.
 _FEWEST_PAIRS = 5

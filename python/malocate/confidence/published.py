@@ -5,8 +5,8 @@ import math
 import numpy as np
 
 from .._types import ValueRange
-from ..completion import Completion
-from ..observations import Observations
+from ..data.observations import Observations
+from ..model import Completion
 from .bound import ErrorBound
 from .noise import find_repeats
 

@@ -4,10 +4,9 @@ import math
 import re
 import unicodedata
 from enum import IntEnum
-from typing import TypeAlias
 
 #: Text files hold only text; workbooks and Parquet files hold numbers too.
-Cell: TypeAlias = str | int | float
+type Cell = str | int | float
 
 
 class Kind(IntEnum):

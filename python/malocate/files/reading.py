@@ -10,7 +10,7 @@ import numpy as np
 
 from .. import _checks
 from .._types import Floats, Indices, ValueRange
-from ..observations import Observations, as_observations
+from ..data.observations import Observations, as_observations
 from .grid import parsing
 from .layout import Layout, find_layout, record_keys
 from .numerals import Kind
@@ -149,7 +149,7 @@ def _read_sheet(sheet: Sheet, options: ReadOptions) -> Table:
 
 
 def _cells(
-    sheet: Sheet, layout: Layout, axis: "_Axis | None", records: Indices, values: Floats
+    sheet: Sheet, layout: Layout, axis: _Axis | None, records: Indices, values: Floats
 ) -> tuple[Indices, list[str] | None, Indices, Floats]:
     """The column of each value in these records, the columns' labels, its record, and itself."""
     at, cols = np.nonzero(~np.isnan(values))

@@ -47,7 +47,7 @@ def open_workbook(path: Path, *, results: bool = False) -> Iterator[Any]:
             yield book
 
 
-def _results(path: Path, title: str) -> Generator[Any, None, None]:
+def _results(path: Path, title: str) -> Generator[Any]:
     """The sheet's rows with results for formulas. Nothing is read until one is asked for."""
     with open_workbook(path, results=True) as book:
         yield from book[title].rows

@@ -5,7 +5,7 @@ import io
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import IO, Any, TypeAlias
+from typing import IO, Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -35,7 +35,7 @@ class Text:
 
 
 #: Labels, or numbers with NaN for an empty cell.
-Column: TypeAlias = Text | NDArray[Any]
+type Column = Text | NDArray[Any]
 
 
 def check_format(path: Path, formats: Sequence[str]) -> None:

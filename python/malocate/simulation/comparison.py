@@ -9,7 +9,7 @@ import numpy as np
 
 from .. import _checks
 from ..allocation import Market, Result, allocate
-from ..observations import Observations
+from ..data.observations import Observations
 from .sampling import World
 
 # The search for a matching budget moves by this factor, this many times at most.

@@ -1,7 +1,5 @@
 """An allocator that sees true errors and holds nothing out. It is for comparisons only."""
 
-from __future__ import annotations
-
 import math
 from dataclasses import dataclass
 
@@ -12,7 +10,7 @@ from .._types import Floats, Seed
 from ..allocation import Market, design
 from ..allocation.fitting import fit_market
 from ..allocation.policy import Estimator
-from ..observations import Observations
+from ..data.observations import Observations
 from .sampling import World, generator
 
 # Curves are measured at sizes this far apart, and the budget is split in this many parts.

@@ -1,7 +1,5 @@
 """Noisy measurements of known matrices."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Mapping, Sequence
 
@@ -11,8 +9,8 @@ from numpy.typing import ArrayLike
 from .. import _checks, _runtime
 from .._types import Floats, Indices, Seed
 from ..allocation import Market, Result
-from ..completion import Completion
-from ..observations import Observations
+from ..data.observations import Observations
+from ..model import Completion
 from .theory import lp_loss
 
 

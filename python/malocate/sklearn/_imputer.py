@@ -1,7 +1,7 @@
 """What the imputers share: scikit-learn's conventions around filling a table's NaN cells."""
 
 from abc import ABCMeta, abstractmethod
-from typing import Any, Self, TypeAlias
+from typing import Any, Self
 
 import numpy as np
 from numpy.typing import NDArray
@@ -10,10 +10,10 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 
 from .. import _checks
 from .._types import Data, Mask
-from ..observations import as_observations
+from ..data.observations import as_observations
 
 #: A matrix of float32 or float64.
-Table: TypeAlias = NDArray[np.floating[Any]]
+type Table = NDArray[np.floating[Any]]
 
 
 class Imputer(OneToOneFeatureMixin, TransformerMixin, BaseEstimator, metaclass=ABCMeta):  # type: ignore[misc]
@@ -61,7 +61,7 @@ class Imputer(OneToOneFeatureMixin, TransformerMixin, BaseEstimator, metaclass=A
                 dtype=[np.float64, np.float32],
                 ensure_all_finite="allow-nan",
             )
-        except (TypeError, ValueError):
+        except TypeError, ValueError:
             if hasattr(X, "columns"):
                 as_observations(X, "X", allow_empty=True)  # names the column at fault, if one is
             raise

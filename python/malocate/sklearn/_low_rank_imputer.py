@@ -7,10 +7,10 @@ import numpy as np
 
 from .._runtime import seed, thread_count
 from .._types import Floats, Indices, Mask, Seed
-from ..completion.api import complete
-from ..completion.bayes import Assumptions, Fitter, self_calibrated
-from ..completion.model import Completion
-from ..observations import as_observations
+from ..data.observations import as_observations
+from ..model.api import complete
+from ..model.bayes import Assumptions, Fitter, self_calibrated
+from ..model.completion import Completion
 from ._imputer import Imputer, Table
 
 #: A table is tall if it has this many rows for each column.
@@ -129,7 +129,7 @@ class LowRankImputer(Imputer):
             means[part] = (weights[:, None] @ self._reference[nearest])[:, 0]
         return means
 
-    def _try_neighbours(self, scores: Floats, random: "np.random.Generator") -> float:
+    def _try_neighbours(self, scores: Floats, random: np.random.Generator) -> float:
         """The best `local_weight_` for hidden cells of the first reference rows."""
         hidden = (random.random(scores.shape) < 0.15) & ~np.isnan(scores)
         overall, local = self._estimates(np.where(hidden, np.nan, scores), np.arange(len(scores)))

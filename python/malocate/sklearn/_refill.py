@@ -9,7 +9,7 @@ import numpy as np
 from .. import _checks, _runtime
 from .._native import core
 from .._types import Floats, Mask, Seed
-from ..observations import as_observations
+from ..data.observations import as_observations
 from ._imputer import Imputer, Table, fill_cells
 
 _COLUMN_STATISTICS: dict[str, Any] = {"mean": np.nanmean, "median": np.nanmedian, "min": np.nanmin}

@@ -8,9 +8,9 @@ from sklearn.base import clone
 
 from .. import _checks
 from .._types import Mask, Seed
-from ..lasso import Solution, solve_nuclear
-from ..observations import as_observations
-from ..svd import randomized_svd
+from ..data.observations import as_observations
+from ..kernels.svd import randomized_svd
+from ..model.lasso import Solution, solve_nuclear
 from ._imputer import Table, fill_cells
 from ._refill import RefillImputer
 

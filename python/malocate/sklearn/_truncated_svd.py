@@ -11,8 +11,8 @@ from sklearn.utils.validation import validate_data
 
 from .. import _checks
 from .._types import Data
-from ..observations import is_sparse
-from ..svd import randomized_svd
+from ..data.observations import is_sparse
+from ..kernels.svd import randomized_svd
 
 _BLOCK = 256
 

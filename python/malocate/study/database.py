@@ -7,9 +7,9 @@ import zlib
 from collections.abc import Iterable, Iterator
 from contextlib import closing, contextmanager
 from pathlib import Path
-from typing import Any, TypeAlias
+from typing import Any
 
-Row: TypeAlias = tuple[Any, ...]
+type Row = tuple[Any, ...]
 
 FORMAT_VERSION = 1
 APPLICATION_ID = int.from_bytes(b"MAlo")

@@ -10,9 +10,9 @@ import numpy as np
 
 from ..allocation import Market
 from ..allocation.state import Assessment, CurvePoint, Ledger, Record
-from ..completion import Completion
-from ..completion.labels import decode_label, encode_label
 from ..confidence import ErrorBound
+from ..data.labels import decode_label, encode_label
+from ..model import Completion
 from .database import Row
 
 _CELL = np.dtype([("row", "<i4"), ("col", "<i4"), ("purpose", "i1"), ("value", "<f8")])

@@ -1,7 +1,5 @@
 """Each call is the allocator's own, inside one transaction."""
 
-from __future__ import annotations
-
 import math
 import os
 from collections.abc import Callable, Iterable, Iterator, Mapping

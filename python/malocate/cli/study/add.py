@@ -8,9 +8,9 @@ import numpy as np
 from ..._types import Indices
 from ...allocation.sample import supplied_record
 from ...allocation.state import Ledger
+from ...data.observations import Observations
 from ...files import Table
 from ...files.labels import as_text
-from ...observations import Observations
 from ..arguments import Commands, add_reader_options, read
 from ..output import ConflictError, counted
 from .common import acknowledge, add_step, axis_labels, open_study, suggestion

@@ -43,7 +43,7 @@ def ask(args: argparse.Namespace) -> Exit:
     known = requests_by_id(state)
     try:
         code = _hand_out([known[number] for number in issued], args)
-    except (OSError, ValueError):
+    except OSError, ValueError:
         note("the wave is stored; 'malocate study pending -o' writes it again")
         raise
     left = f"{state.budget - state.spent:,.10g} of the budget is left"

@@ -10,8 +10,8 @@ from .. import _checks
 from .._native import core
 from .._runtime import thread_count
 from .._types import Data, Floats, Indices, Labels, Mask, Shape, ValueRange
-from ..alignment import aligned, positions
-from ..observations import Observations, as_observations
+from ..data.alignment import aligned, positions
+from ..data.observations import Observations, as_observations
 from . import archive
 from .folding import fold_rows
 from .uncertainty import Uncertainty, normal_reach
@@ -146,7 +146,7 @@ class Completion:
         limits = self.value_range or (-np.inf, np.inf)
         return np.clip(centre - reach, *limits), np.clip(centre + reach, *limits)
 
-    def fold_in(self, new_rows: Data, *, n_threads: int | None = None) -> "Completion":
+    def fold_in(self, new_rows: Data, *, n_threads: int | None = None) -> Completion:
         """Completes new rows of the same columns, without refitting.
 
         Returns a Completion of those rows alone. Labelled columns are matched by label.
@@ -175,7 +175,7 @@ class Completion:
             own_cells=None,
         )
 
-    def with_exact_cells(self, observations: Data) -> "Completion":
+    def with_exact_cells(self, observations: Data) -> Completion:
         """A copy that returns the given values at their cells; the last of repeats counts."""
         data = as_observations(observations, "observations", allow_empty=True)
         data = aligned("observations", data, self, "the fit")
@@ -192,7 +192,7 @@ class Completion:
         archive.write(path, {field.name: getattr(self, field.name) for field in fields(self)})
 
     @classmethod
-    def load(cls, path: archive.File) -> "Completion":
+    def load(cls, path: archive.File) -> Completion:
         """Reads what `save` wrote. A damaged, foreign or newer file raises ValueError."""
         return archive.read(path, cls)
 

@@ -9,9 +9,9 @@ from dataclasses import replace
 
 import numpy as np
 
-from ..observations import Observations
+from ..data.observations import Observations
 from .bayes import Fit
-from .model import Completion, OwnCells
+from .completion import Completion, OwnCells
 from .symmetry import cell_keys
 from .tails import kurtosis
 

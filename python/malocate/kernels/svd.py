@@ -3,17 +3,17 @@
 import math
 import warnings
 from collections.abc import Callable
-from typing import Any, Literal, TypeAlias
+from typing import Any, Literal
 
 import numpy as np
 from numpy.typing import NDArray
 
-from . import _checks, _runtime
-from ._native import core
-from ._types import Progress, Seed, Shape
-from .observations import is_sparse
+from .. import _checks, _runtime
+from .._native import core
+from .._types import Progress, Seed, Shape
+from ..data.observations import is_sparse
 
-_Reals: TypeAlias = NDArray[np.floating[Any]]
+type _Reals = NDArray[np.floating[Any]]
 
 #: Block products after which the iteration gives up. Hard spectra take a few hundred.
 _MAX_STEPS = 5000

@@ -9,8 +9,8 @@ import numpy as np
 
 from .._native import core
 from .._types import Floats
-from ..observations import Observations
-from .model import Completion
+from ..data.observations import Observations
+from .completion import Completion
 from .symmetry import mirrored, symmetrised
 from .uncertainty import Uncertainty, calibration_scores
 

@@ -7,8 +7,8 @@ from typing import Any, TypeVar
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from . import _checks
-from ._types import Data, Floats, Indices, Labels, Shape
+from .. import _checks
+from .._types import Data, Floats, Indices, Labels, Shape
 
 _Array = TypeVar("_Array", bound=NDArray[Any])
 
@@ -60,7 +60,7 @@ class Observations:
     def __len__(self) -> int:
         return len(self.values)
 
-    def __getitem__(self, selection: slice | NDArray[Any]) -> "Observations":
+    def __getitem__(self, selection: slice | NDArray[Any]) -> Observations:
         """The answers picked by a slice, a mask or an array of positions."""
         return Observations(
             self.rows[selection],
@@ -132,7 +132,7 @@ def _require_matrix(name: str, shape: tuple[int, ...]) -> None:
         raise ValueError(f"{name} has no observations: its shape is {shape}")
 
 
-def _frozen_vector(name: str, array: _Array) -> _Array:
+def _frozen_vector[Array: NDArray[Any]](name: str, array: _Array) -> _Array:
     if array.ndim != 1:
         raise ValueError(f"{name} must be one-dimensional, but has shape {array.shape}")
     view: Any = np.require(array, requirements=["C", "A"]).view()

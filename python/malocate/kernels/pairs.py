@@ -2,10 +2,10 @@
 
 from dataclasses import dataclass
 
-from ._native import core
-from ._runtime import thread_count
-from ._types import Data, Floats, Indices
-from .observations import as_observations
+from .._native import core
+from .._runtime import thread_count
+from .._types import Data, Floats, Indices
+from ..data.observations import as_observations
 
 
 @dataclass(frozen=True, eq=False)

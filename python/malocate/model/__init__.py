@@ -1,5 +1,5 @@
 """Completing one matrix."""
 
-from .model import Completion
+from .completion import Completion
 
 __all__ = ["Completion"]

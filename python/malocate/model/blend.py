@@ -7,11 +7,11 @@ from functools import partial
 import numpy as np
 
 from .._types import Floats
-from ..observations import Observations
+from ..data.observations import Observations
 from .bayes import Assumptions, Fit, Fitter, self_calibrated
+from .completion import Completion
 from .folds import HELD_OUT, calibrated, folds
 from .jobs import Report, run_all
-from .model import Completion
 from .symmetry import symmetrised
 from .tails import is_wild
 

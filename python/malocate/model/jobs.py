@@ -2,11 +2,11 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import replace
-from typing import Any, TypeAlias
+from typing import Any
 
 from .bayes import Fitter
 
-Report: TypeAlias = Callable[[float], object]
+type Report = Callable[[float], object]
 
 #: Smaller fits keep the threads busier side by side than one at a time, and are soon over if
 #: interrupted. Larger ones would multiply the memory.

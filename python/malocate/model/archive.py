@@ -6,16 +6,16 @@ import math
 import os
 from collections.abc import Callable
 from pathlib import Path
-from typing import IO, Any, TypeAlias, TypeVar
+from typing import IO, Any, TypeVar
 
 import numpy as np
 
 from .. import _checks
 from .._atomic import replacing
-from .labels import decode_label, encode_label
+from ..data.labels import decode_label, encode_label
 from .uncertainty import Uncertainty
 
-File: TypeAlias = str | os.PathLike[str] | IO[bytes]
+type File = str | os.PathLike[str] | IO[bytes]
 Loaded = TypeVar("Loaded")
 
 _FORMAT = "malocate completion"
@@ -49,7 +49,7 @@ def write(file: File, fields: dict[str, Any]) -> None:
         file.write(buffer.getbuffer())
 
 
-def read(file: File, build: Callable[..., Loaded]) -> Loaded:
+def read[Loaded](file: File, build: Callable[..., Loaded]) -> Loaded:
     is_path = isinstance(file, str | os.PathLike)
     content = Path(file).read_bytes() if isinstance(file, str | os.PathLike) else file.read()
     try:

@@ -8,14 +8,14 @@ from functools import partial
 from .. import _checks
 from .._runtime import ConvergenceWarning, reporter, seed, thread_count
 from .._types import Data, Progress, Seed, ValueRange
-from ..alignment import positions
-from ..lasso import sqrt_lasso
-from ..observations import Observations, as_observations
+from ..data.alignment import positions
+from ..data.observations import Observations, as_observations
 from . import rescue
 from .bayes import Assumptions, Fit, Fitter, self_calibrated
 from .blend import blended
+from .completion import Completion, check_warm_start
+from .lasso import sqrt_lasso
 from .misfit import with_misfit_restored
-from .model import Completion, check_warm_start
 from .symmetry import mirrored, symmetrised
 
 METHODS = ("auto", "fast", "sqrt_lasso")

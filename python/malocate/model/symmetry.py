@@ -5,8 +5,8 @@ from dataclasses import replace
 import numpy as np
 
 from .._types import Indices
-from ..observations import Observations
-from .model import Completion
+from ..data.observations import Observations
+from .completion import Completion
 
 
 def cell_keys(data: Observations, symmetric: bool) -> Indices:

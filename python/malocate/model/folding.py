@@ -6,7 +6,7 @@ import numpy as np
 
 from .._native import core
 from .._types import Floats
-from ..observations import Observations
+from ..data.observations import Observations
 from .uncertainty import Uncertainty
 
 

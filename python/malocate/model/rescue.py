@@ -4,10 +4,10 @@ from collections.abc import Callable
 
 import numpy as np
 
-from ..observations import Observations
+from ..data.observations import Observations
 from .bayes import Assumptions, Fit, Fitter, self_calibrated
+from .completion import Completion
 from .folds import calibrated, folds
-from .model import Completion
 from .tails import is_wild
 
 _EAGER = Assumptions(caution=0.5, unevenness=0.0, max_rounds=30)

@@ -7,8 +7,8 @@ from dataclasses import replace
 import numpy as np
 
 from .._types import Floats, Mask
-from ..observations import Observations
-from .model import Completion
+from ..data.observations import Observations
+from .completion import Completion
 from .symmetry import cell_keys
 from .uncertainty import calibration_scores
 
@@ -18,7 +18,7 @@ _FOLDS = 8
 _FEWEST_CELLS = 50
 
 
-def folds(data: Observations, symmetric: bool, random: "np.random.Generator") -> Iterator[Mask]:
+def folds(data: Observations, symmetric: bool, random: np.random.Generator) -> Iterator[Mask]:
     """Disjoint held-out sets. Copies of one measurement stay together, or they would leak."""
     _, first, groups = np.unique(cell_keys(data, symmetric), return_index=True, return_inverse=True)
     if len(first) < _FEWEST_CELLS:

@@ -6,11 +6,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from . import _checks, _runtime
-from ._native import core
-from ._types import Data, Floats, Indices, Mask, Progress, Seed, Shape
-from .completion.model import Completion, check_warm_start
-from .observations import Observations, as_observations
+from .. import _checks, _runtime
+from .._native import core
+from .._types import Data, Floats, Indices, Mask, Progress, Seed, Shape
+from ..data.observations import Observations, as_observations
+from .completion import Completion, check_warm_start
 
 
 class Solution(NamedTuple):

@@ -4,7 +4,7 @@ from typing import Protocol
 
 import numpy as np
 
-from ._types import Indices, Labels, Shape
+from .._types import Indices, Labels, Shape
 from .observations import Observations
 
 

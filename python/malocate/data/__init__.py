@@ -1,0 +1,1 @@
+"""Observations, axes, cells and markets."""

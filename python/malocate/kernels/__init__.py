@@ -1,0 +1,1 @@
+"""Argument checks and results around the C++ kernels."""
