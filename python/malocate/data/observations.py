@@ -2,15 +2,14 @@
 
 import sys
 from collections.abc import Iterable
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from .. import _checks
 from .._types import Data, Floats, Indices, Labels, Shape
-
-_Array = TypeVar("_Array", bound=NDArray[Any])
+from .frames import AxisNames, frame_cells, library_of
 
 
 class Observations:
@@ -30,6 +29,9 @@ class Observations:
     asked: tuple[Indices, Indices, Floats]
     row_labels: Labels | None
     col_labels: Labels | None
+    #: Of the frame that the data came from: its index's and columns' names, and its library.
+    axis_names: AxisNames
+    library: str | None
 
     def __init__(
         self,
@@ -40,7 +42,10 @@ class Observations:
         *,
         row_labels: Iterable[Any] | None = None,
         col_labels: Iterable[Any] | None = None,
+        axis_names: AxisNames = (None, None),
+        library: str | None = None,
     ) -> None:
+        self.axis_names, self.library = axis_names, library
         self.shape = _checks.shape(shape)
         self.row_labels = _checks.labels("row_labels", row_labels, self.shape[0])
         self.col_labels = _checks.labels("col_labels", col_labels, self.shape[1])
@@ -69,6 +74,8 @@ class Observations:
             self.shape,
             row_labels=self.row_labels,
             col_labels=self.col_labels,
+            axis_names=self.axis_names,
+            library=self.library,
         )
 
     def __repr__(self) -> str:
@@ -95,34 +102,13 @@ def _convert(data: Data, name: str) -> Observations:
         values = _checks.measurements(name, entries.data)
         return Observations(entries.row, entries.col, values, entries.shape)
 
-    row_labels = col_labels = None
     if hasattr(data, "columns"):
-        row_labels, col_labels = getattr(data, "index", None), data.columns
-        data = _frame_values(data, name)
+        return Observations(**frame_cells(data, name)._asdict(), library=library_of(data))
     table = _checks.measurements(name, data)
     _require_matrix(name, table.shape)
     seen = ~np.isnan(table)
     rows, cols = np.divmod(np.flatnonzero(seen), table.shape[1])
-    shape = table.shape[0], table.shape[1]
-    return Observations(
-        rows, cols, table[seen], shape, row_labels=row_labels, col_labels=col_labels
-    )
-
-
-def _frame_values(frame: Any, name: str) -> Floats:
-    """The cells of a pandas or Polars frame, with NaN for every kind of missing value."""
-    is_pandas = hasattr(frame, "iloc")
-    columns = (column for _, column in frame.items()) if is_pandas else frame
-    table = np.empty(frame.shape, order="F")
-    for position, column in enumerate(columns):
-        cells = column.to_numpy()
-        if cells.dtype == object and is_pandas:
-            cells = column.to_numpy(na_value=np.nan)
-        where = f"column {column.name!r} of {name}"
-        if cells.dtype == object and any(isinstance(cell, str) for cell in cells):
-            raise ValueError(f"{where} holds text, not numbers")
-        table[:, position] = _checks.measurements(where, cells)
-    return table
+    return Observations(rows, cols, table[seen], (table.shape[0], table.shape[1]))
 
 
 def _require_matrix(name: str, shape: tuple[int, ...]) -> None:
@@ -132,7 +118,7 @@ def _require_matrix(name: str, shape: tuple[int, ...]) -> None:
         raise ValueError(f"{name} has no observations: its shape is {shape}")
 
 
-def _frozen_vector[Array: NDArray[Any]](name: str, array: _Array) -> _Array:
+def _frozen_vector[Array: NDArray[Any]](name: str, array: Array) -> Array:
     if array.ndim != 1:
         raise ValueError(f"{name} must be one-dimensional, but has shape {array.shape}")
     view: Any = np.require(array, requirements=["C", "A"]).view()

@@ -7,23 +7,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from .._types import Floats
+from ..data.roles import role_of
 from .numerals import Kind
-
-# Column names that say what the column is for, in the spelling of `role_of`.
-_ROLES = {
-    "row": "rows?|rowlabel|rowname|(row|user|respondent|subject|person|customer)(id)?",
-    "col": "cols?|columns?|collabel|(col|column|item|movie|product|question)(id)?",
-    "value": "values?|estimate|rating|score|answer|response|measurement|yield",
-    "market": "market",
-    "identifier": "id|index|name|label|key|rownames|unnamed0",
-    "aside": "timestamp|rep|replicate|repeat|notes?|comments?|remarks?|request",
-}
-
-
-def role_of(name: str) -> str | None:
-    """What a column's name says it is for, whatever its case, spaces and punctuation."""
-    letters = re.sub(r"[\W_]", "", name.casefold())
-    return next((role for role, names in _ROLES.items() if re.fullmatch(names, letters)), None)
 
 
 def count_titles(kinds: NDArray[np.int8]) -> int:

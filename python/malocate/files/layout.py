@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from .._types import Indices
-from .header import role_of
+from ..data.roles import role_of
 from .numerals import Kind
 from .options import ReadOptions
 from .sheet import Sheet
@@ -112,7 +112,9 @@ def _distinct_share(sheet: Sheet, columns: list[int]) -> float:
 
 def _candidates(sheet: Sheet, free: list[int]) -> list[int]:
     """What may be a long table's keys or values: no notes, times, index or empty columns."""
-    asides = _named(sheet, free, "aside") + [c for c in free[:1] if _is_frame_index(sheet, c)]
+    asides = _named(sheet, free, "aside", "replicate") + [
+        c for c in free[:1] if _is_frame_index(sheet, c)
+    ]
     kept = [column for column in free if column not in asides and sheet.kinds[:, column].any()]
     if sheet.names is None and len(kept) == 4 and np.all(sheet.plain(kept[3]) > _TIMESTAMP):
         return kept[:3]
@@ -180,7 +182,7 @@ def _long(sheet: Sheet, given: Layout, free: list[int]) -> Layout:
 
 def _wide(sheet: Sheet, given: Layout, free: list[int]) -> Layout:
     text = [column for column in free if sheet.is_text(column)]
-    notes = _named(sheet, text, "aside")
+    notes = _named(sheet, text, "aside", "replicate")
     if not (given.row or given.values):
         _refuse_spoilt_values(sheet, [c for c in free if c not in notes], given.market)
     row = given.row or _row_labels(sheet, given, free, text)
@@ -203,7 +205,9 @@ def _refuse_spoilt_values(sheet: Sheet, columns: list[int], market: int | None) 
 
 def _row_labels(sheet: Sheet, given: Layout, free: list[int], text: list[int]) -> list[int]:
     """The columns that label a wide table's rows: those of text, and those named as identifiers."""
-    row = {*text, *_named(sheet, free, "row", "identifier")} - {*_named(sheet, free, "aside")}
+    row = {*text, *_named(sheet, free, "row", "identifier")} - {
+        *_named(sheet, free, "aside", "replicate")
+    }
     if free and (sheet.has_codes(free[0]) or _heads_labels(sheet, free[0])):
         row.add(free[0])
     if not row:

@@ -1,0 +1,158 @@
+"""pandas and Polars frames, in and out. Neither library is imported until a frame is made."""
+
+from collections.abc import Hashable
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from .. import _checks
+from .._types import Floats, Indices, Labels
+from .roles import role_of
+
+#: The names of a frame's index and of its columns; a tuple for an index of several levels.
+type AxisNames = tuple[Hashable, Hashable]
+
+# Two columns that would by chance share this many pairs, and share none, are keys: e⁻⁵ < 1%.
+_TELLING_COINCIDENCES = 5
+
+
+class FrameCells(NamedTuple):
+    rows: Indices
+    cols: Indices
+    values: Floats
+    row_labels: Any
+    col_labels: Any
+    shape: tuple[int, int]
+    axis_names: AxisNames
+
+
+def library_of(frame: Any) -> str:
+    return "pandas" if hasattr(frame, "iloc") else "polars"
+
+
+def frame_cells(frame: Any, name: str) -> FrameCells:
+    """The cells of a frame that is a matrix, or that lists one cell a line."""
+    is_pandas = library_of(frame) == "pandas"
+    columns = [column for _, column in frame.items()] if is_pandas else frame.get_columns()
+    if listing := _listing(columns, name):
+        (row_labels, rows), (col_labels, cols) = (_numbered(key, name) for key in listing[:2])
+        shape, names = (len(row_labels), len(col_labels)), (listing[0].name, listing[1].name)
+        values = _numbers(listing[2], name)
+        return FrameCells(rows, cols, values, row_labels, col_labels, shape, names)
+
+    index, headings, names = None, frame.columns, (None, None)
+    if is_pandas:
+        index, names = frame.index, (_index_name(frame.index), _index_name(headings))
+    elif len(columns) > 1 and _is_text(columns[0]) and columns[0].is_unique().all():
+        # Polars has no index, so its users keep their labels in the first column.
+        index, names, headings = columns.pop(0).to_list(), (headings[0], None), headings[1:]
+    table = np.empty((len(frame), len(columns)))
+    if not table.size:
+        raise ValueError(f"{name} has no observations: its shape is {table.shape}")
+    for position, column in enumerate(columns):
+        table[:, position] = _numbers(column, name)
+    seen = ~np.isnan(table)
+    rows, cols = np.divmod(np.flatnonzero(seen), len(columns))
+    return FrameCells(rows, cols, table[seen], index, headings, (len(frame), len(columns)), names)
+
+
+def as_frame(
+    table: Floats,
+    row_labels: Labels | None,
+    col_labels: Labels | None,
+    axis_names: AxisNames,
+    library: str,
+) -> Any:
+    """A matrix as a frame. In Polars, row labels that have a name make the first column."""
+    if _checks.choice("library", library, ("pandas", "polars")) == "polars":
+        import polars
+
+        headings = col_labels and [str(label) for label in col_labels]
+        frame = polars.DataFrame(table, schema=headings, orient="row")
+        if row_labels is not None and isinstance(axis_names[0], str):
+            frame.insert_column(0, polars.Series(axis_names[0], row_labels))
+        return frame
+    import pandas
+
+    frame = pandas.DataFrame(table, copy=False)
+    for axis, (labels, name) in enumerate(zip((row_labels, col_labels), axis_names, strict=True)):
+        index = frame.axes[axis] if labels is None else pandas.Index(labels)
+        frame = frame.set_axis(index if name is None else index.set_names(name), axis=axis)
+    return frame
+
+
+def _index_name(index: Any) -> Hashable:
+    return tuple(index.names) if index.nlevels > 1 else index.name
+
+
+def _listing(columns: list[Any], name: str) -> list[Any] | None:
+    """The columns of row keys, column keys and values, if the frame lists one cell a line."""
+    roles = [role_of(str(column.name)) for column in columns]
+    if "row" in roles and "col" in roles:
+        keys = [roles.index("row"), roles.index("col")]
+        rest = [k for k in range(len(roles)) if k not in keys]
+        rest = [k for k in rest if roles[k] not in {"aside", "replicate"}]
+        if len(rest) != 1:
+            raise ValueError(
+                f"{name} lists one cell a line, so besides {columns[keys[0]].name!r} and "
+                f"{columns[keys[1]].name!r} it needs just one column, of values; "
+                f"it has {[columns[k].name for k in rest]}"
+            )
+        return [columns[k] for k in (*keys, *rest)]
+    if len(columns) != 3 or _is_text(columns[2]) or not all(map(_is_key, columns[:2])):
+        return None
+    if roles[2] == "value" or all(map(_is_text, columns[:2])):
+        return columns
+    (_, rows), (labels, cols) = (_numbered(key, name) for key in columns[:2])
+    shares = [np.sum((np.bincount(key) / len(key)) ** 2) for key in (rows, cols)]
+    coincidences = len(rows) * (len(rows) - 1) / 2 * shares[0] * shares[1]
+    if coincidences >= _TELLING_COINCIDENCES and len(set(rows * len(labels) + cols)) == len(rows):
+        raise ValueError(
+            f"{name} seems to list one cell a line, keyed by {columns[0].name!r} and "
+            f"{columns[1].name!r}: name its columns row, col and value, or pass a matrix of three "
+            "columns as an array"
+        )
+    return None
+
+
+def _cells(column: Any) -> NDArray[Any]:
+    cells = column.to_numpy()
+    if cells.dtype == object and library_of(column) == "pandas":
+        return column.to_numpy(na_value=np.nan)
+    return cells
+
+
+def _is_text(column: Any) -> bool:
+    cells = _cells(column)
+    return cells.dtype.kind in "OU" and any(isinstance(cell, str) for cell in cells)
+
+
+def _is_key(column: Any) -> bool:
+    """Whether a column holds labels that recur: text, dates, or whole numbers without a gap."""
+    cells = _cells(column)
+    if cells.dtype.kind == "f" and not np.all(cells == cells.round()):
+        return False
+    return not _has_gaps(column) and len(set(column.to_list())) < len(cells)
+
+
+def _has_gaps(column: Any) -> bool:
+    return bool(column.isna().any() if library_of(column) == "pandas" else column.null_count())
+
+
+def _numbered(key: Any, name: str) -> tuple[list[Any], Indices]:
+    """A key's distinct labels, text as it appears and others in order, and each line's."""
+    if _has_gaps(key):
+        raise ValueError(f"column {key.name!r} of {name} has a line without a label")
+    lines = key.to_list()
+    labels = list(dict.fromkeys(lines)) if _is_text(key) else sorted(set(lines))
+    places = {label: place for place, label in enumerate(labels)}
+    return labels, np.fromiter(map(places.__getitem__, lines), np.int64, len(lines))
+
+
+def _numbers(column: Any, name: str) -> Floats:
+    """With NaN for every kind of missing value."""
+    where = f"column {column.name!r} of {name}"
+    if _is_text(column):
+        raise ValueError(f"{where} holds text, not numbers")
+    return _checks.measurements(where, _cells(column))
