@@ -3,6 +3,7 @@
 from ._runtime import ConvergenceWarning
 from .allocation import Market, MarketResult, Request, Result, Run, allocate
 from .confidence import ErrorBound, estimate_error
+from .data.axis import Axis
 from .data.observations import Observations
 from .kernels.pairs import DoubleSamples, double_samples
 from .kernels.svd import randomized_svd
@@ -14,6 +15,7 @@ from .study import MarketStatus, Study, StudyFileError
 __version__ = "0.1.0"
 
 __all__ = [
+    "Axis",
     "Completion",
     "ConvergenceWarning",
     "DoubleSamples",

@@ -1,11 +1,17 @@
-"""Row and column labels as JSON. A type that JSON lacks becomes `{type name: content}`."""
+"""Row and column labels: matching them, and writing them as JSON.
+
+A type that JSON lacks becomes `{type name: content}`.
+"""
 
 import datetime
-from collections.abc import Callable
+from collections import Counter
+from collections.abc import Callable, Iterable, Sequence
 from importlib import import_module
 from typing import Any
 
 import numpy as np
+
+from .._types import Indices, Labels
 
 _Codec = tuple[Callable[[Any], Any], Callable[[Any], Any]]
 
@@ -57,3 +63,29 @@ def decode_label(content: Any) -> Any:
         ((kind, content),) = content.items()
         return _CODECS[kind][1](content)
     return tuple(map(decode_label, content)) if isinstance(content, list) else content
+
+
+def is_default(labels: Labels | None) -> bool:
+    """Whether lines go by position alone: a frame's default index, 0 to n - 1, is no label."""
+    return labels is None or all(
+        isinstance(label, int | np.integer) and label == place for place, label in enumerate(labels)
+    )
+
+
+def listed(labels: Sequence[Any], most: int = 5) -> str:
+    """The first few labels, for a message."""
+    shown = ", ".join(map(repr, labels[:most]))
+    return shown if len(labels) <= most else f"{shown} and {len(labels) - most:,} more"
+
+
+def distinct(name: str, labels: Labels) -> Labels:
+    if len(set(labels)) < len(labels):
+        repeated = [label for label, count in Counter(labels).items() if count > 1]
+        raise ValueError(f"{name} holds {listed(repeated)} more than once")
+    return labels
+
+
+def places(wanted: Iterable[Any], labels: Iterable[Any]) -> Indices:
+    """Where each of `wanted` stands among `labels`, or -1."""
+    place = {label: at for at, label in enumerate(labels)}
+    return np.array([place.get(label, -1) for label in wanted], np.int64)
