@@ -8,7 +8,8 @@ import pytest
 import scipy.sparse
 from hypothesis import given
 from hypothesis import strategies as st
-from malocate.model.lasso import default_penalty, solve_nuclear
+from malocate.kernels.lasso import solve_nuclear
+from malocate.model.lasso import default_penalty
 
 
 def draw(shape, count, rank=2, noise=0.1, repeats=True, seed=0):

@@ -9,8 +9,8 @@ from sklearn.base import clone
 from .. import _checks
 from .._types import Mask, Seed
 from ..data.observations import as_observations
+from ..kernels.lasso import Solution, solve_nuclear
 from ..kernels.svd import randomized_svd
-from ..model.lasso import Solution, solve_nuclear
 from ._imputer import Table, fill_cells
 from ._refill import RefillImputer
 
