@@ -8,7 +8,7 @@ import malocate
 ROOT = Path(malocate.__file__).parent
 #: A module may import from its own part, and from the layers below.
 LAYERS = [
-    {"_types", "_atomic"},
+    {"_types", "_atomic", "_cores"},
     {"_checks", "_native"},
     {"_runtime"},
     {"data"},

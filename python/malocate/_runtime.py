@@ -7,6 +7,7 @@ from contextlib import contextmanager
 import numpy as np
 
 from . import _checks
+from ._cores import usable_cores
 from ._types import Progress, Seed
 
 _MAX_THREADS = 256
@@ -20,8 +21,7 @@ def thread_count(n_threads: int | None) -> int:
     """`n_threads`, or by default every core that this process may use."""
     if n_threads is not None:
         return min(_checks.integer("n_threads", n_threads, 1), _MAX_THREADS)
-    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
-    return min(cores or 1, _MAX_THREADS)
+    return min(usable_cores(), _MAX_THREADS)
 
 
 def seed(random_state: Seed) -> int:
