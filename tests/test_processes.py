@@ -77,27 +77,33 @@ LONG_CALLS = {
 @pytest.mark.parametrize("name", LONG_CALLS)
 def test_ctrl_c_stops_a_call_inside_the_core(name):
     noise = np.random.default_rng(0).normal(size=(2000, 1500))
-    ctrl_c = threading.Timer(0.02, signal.raise_signal, [signal.SIGINT])
-    core_events = []
+    core_events, finished = [], threading.Event()
 
     def watch(frame, event, function):
         if getattr(function, "__module__", None) == core.__name__:
             core_events.append(event)
-            if len(core_events) == 1:
-                ctrl_c.start()
 
-    handler = signal.signal(signal.SIGINT, signal.default_int_handler)
+    def interrupt_only_the_core(_, frame):
+        if core_events[-1:] == ["c_call"] and frame.f_code is not watch.__code__:
+            raise KeyboardInterrupt
+
+    def press_ctrl_c():
+        while not finished.wait(0.01):
+            signal.raise_signal(signal.SIGINT)
+
+    handler = signal.signal(signal.SIGINT, interrupt_only_the_core)
+    keyboard = threading.Thread(target=press_ctrl_c)
+    keyboard.start()
     sys.setprofile(watch)
     try:
         with pytest.raises(KeyboardInterrupt):
             LONG_CALLS[name](noise)
     finally:
         sys.setprofile(None)
-        ctrl_c.cancel()
+        finished.set()
+        keyboard.join()
         signal.signal(signal.SIGINT, handler)
-    # Had the core run to its end, Python would have raised only after a "c_return". On a busy
-    # machine the signal may also come just before the core is entered.
-    assert core_events[-1] != "c_return"
+    assert "c_exception" in core_events
 
 
 @pytest.fixture
