@@ -28,7 +28,7 @@ class Imputer(OneToOneFeatureMixin, TransformerMixin, BaseEstimator, metaclass=A
 
     @abstractmethod
     def _fold_in(self, table: Table, missing: Mask) -> Table:
-        """The estimate of new rows, each with a missing cell, from what was learnt."""
+        """The estimate of new rows, from what was learnt."""
 
     def fit(self, X: Data, y: object = None) -> Self:
         """Learns from `X`, in which NaN or masked cells are missing. `y` is ignored."""
@@ -45,10 +45,13 @@ class Imputer(OneToOneFeatureMixin, TransformerMixin, BaseEstimator, metaclass=A
         check_is_fitted(self)
         table, missing = self._read(X, fitting=False)
         filled = table.copy()
-        if (incomplete := missing.any(axis=1)).any():
-            table, missing = table[incomplete], missing[incomplete]
-            filled[incomplete] = fill_cells(table, missing, self._fold_in(table, missing))
+        if (rows := self._rows_to_fold_in(missing)).any():
+            table, missing = table[rows], missing[rows]
+            filled[rows] = fill_cells(table, missing, self._fold_in(table, missing))
         return filled
+
+    def _rows_to_fold_in(self, missing: Mask) -> Mask:
+        return missing.any(axis=1)
 
     def _read(self, X: Data, *, fitting: bool) -> tuple[Table, Mask]:
         if np.ma.isMaskedArray(X):  # scikit-learn would drop the mask

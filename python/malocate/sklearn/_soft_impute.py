@@ -1,5 +1,6 @@
 """fancyimpute's SoftImpute."""
 
+import hashlib
 import math
 from typing import Any
 
@@ -45,7 +46,8 @@ class SoftImpute(RefillImputer):
         Limits on the filled values.
     normalizer : object, optional
         Has `fit_transform`, `transform` and `inverse_transform`, and passes NaN through.
-        A copy of it is fitted.
+        A copy of it is fitted. If it learns something of each row, as fancyimpute's `BiScaler`
+        does, `transform` takes only the table that was fitted.
     verbose : bool
         Draw a progress bar.
     random_state : int, generator or None
@@ -98,6 +100,7 @@ class SoftImpute(RefillImputer):
         low, high = self._limits()
         self.normalizer_ = clone(self.normalizer, safe=False)
         if self.normalizer_ is not None:
+            self._fitted_digest = _digest(table, missing)
             table = _normalized(self.normalizer_.fit_transform, table, missing)
             low, high = -math.inf, math.inf  # they apply in the original units, at the end
 
@@ -131,8 +134,15 @@ class SoftImpute(RefillImputer):
         self._loadings = self.components_.T * np.sqrt(values / shrinkage)
         return self._restore(np.multiply(filled, unit, dtype=table.dtype))
 
+    def _rows_to_fold_in(self, missing: Mask) -> Mask:
+        incomplete = super()._rows_to_fold_in(missing)
+        # A normalizer may know rows by their positions, so it sees them all.
+        return incomplete if self.normalizer_ is None else np.full(len(missing), incomplete.any())
+
     def _fold_in(self, table: Table, missing: Mask) -> Table:
         if self.normalizer_ is not None:
+            if _digest(table, missing) != self._fitted_digest:
+                _require_any_rows(self.normalizer_, table, missing)
             table = _normalized(self.normalizer_.transform, table, missing)
         return self._restore(self._regress(table))
 
@@ -162,6 +172,26 @@ def _normalized(normalize: Any, table: Table, missing: Mask) -> Table:
     if result.shape != table.shape or not (np.isfinite(result) | missing).all():
         raise ValueError("normalizer must keep the shape of X, and its observed cells finite")
     return np.where(missing, np.nan, result)
+
+
+def _digest(table: Table, missing: Mask) -> bytes:
+    return hashlib.sha256(np.where(missing, np.nan, table).tobytes()).digest()
+
+
+def _require_any_rows(normalizer: Any, table: Table, missing: Mask) -> None:
+    """Refuses a normalizer whose treatment of a row depends on where that row stands."""
+    refusal = ValueError(
+        f"the normalizer {type(normalizer).__name__} is tied to the rows that it was fitted on, "
+        "so it cannot transform others: call fit_transform on all the rows together"
+    )
+    order = np.r_[len(table) - 1, : len(table)]
+    try:
+        plain = _normalized(normalizer.transform, table, missing)
+        moved = _normalized(normalizer.transform, table[order], missing[order])
+    except (ValueError, IndexError) as cause:
+        raise refusal from cause
+    if not np.allclose(moved, plain[order], equal_nan=True):
+        raise refusal
 
 
 def _single_precision_serves(table: Table, shrinkage: float, tol: float) -> bool:
