@@ -1,8 +1,8 @@
 import math
 
-import cvxpy as cp
 import malocate as ma
 import numpy as np
+import optional
 import pandas as pd
 import pytest
 import scipy.sparse
@@ -35,6 +35,7 @@ def objective(data, matrix, penalty):
 
 
 def cvxpy_minimum(data, penalty, max_abs=None):
+    cp = optional.cvxpy()
     matrix = cp.Variable(data.shape)
     loss = cp.norm(residuals(data, matrix)) / math.sqrt(len(data))
     box = [] if max_abs is None else [cp.abs(matrix) <= max_abs]
@@ -94,6 +95,7 @@ def test_gap_brackets_the_minimum(shape, count, factor, max_abs, seed):
 
 
 def test_squared_loss_agrees_with_cvxpy():
+    cp = optional.cvxpy()
     data = draw((9, 7), 70)
     solution = solve_nuclear(data, 0.7, square_root=False, tol=1e-7, max_iter=10_000)
     matrix = cp.Variable(data.shape)

@@ -1,6 +1,6 @@
-import cvxpy as cp
 import malocate as ma
 import numpy as np
+import optional
 import pandas as pd
 import polars as pl
 import pytest
@@ -41,6 +41,7 @@ def test_estimator_checks(estimator, check):
 
 @pytest.mark.parametrize("hidden", [0.3, 0.7])
 def test_soft_impute_minimises_its_objective(hidden):
+    cp = optional.cvxpy()
     _, table = holed((14, 11), hidden)
     seen, matrix = ~np.isnan(table), cp.Variable(table.shape)
     goal = cp.sum_squares(matrix[seen] - table[seen]) / 2 + 0.8 * cp.normNuc(matrix)
@@ -145,6 +146,31 @@ def test_normalizer_is_copied_applied_and_undone():
     for filled in (imputer.fit_transform(table * units + 7), imputer.transform(table * units + 7)):
         assert np.sqrt(np.mean(((filled - 7) / units - truth) ** 2)) < 0.1
     assert not hasattr(scaler, "mean_")
+
+
+class RowCenterer:
+    """Like fancyimpute's BiScaler, it remembers something of each row by its position."""
+
+    def fit_transform(self, table):
+        self.means = np.nanmean(table, axis=1, keepdims=True)
+        return self.transform(table)
+
+    def transform(self, table):
+        return table - self.means
+
+    def inverse_transform(self, table):
+        return table + self.means
+
+
+def test_a_normalizer_tied_to_its_rows_serves_those_rows_alone():
+    truth, table = holed((60, 40))
+    table[3] = truth[3]
+    table += 10 * np.arange(60)[:, None]
+    imputer = SoftImpute(normalizer=RowCenterer())
+    np.testing.assert_allclose(imputer.fit_transform(table), imputer.transform(table), atol=0.05)
+    for other in (table[::-1], table + 1, table[:1], table[:7], np.vstack([table, table])):
+        with pytest.raises(ValueError, match="RowCenterer is tied to the rows"):
+            imputer.transform(other)
 
 
 @each_imputer

@@ -4,7 +4,7 @@ from collections.abc import Callable
 from typing import Any
 
 from malocate._types import Floats, Indices
-from malocate.observations import Observations
+from malocate.data.observations import Observations
 
 vector_bits: int
 
