@@ -27,7 +27,16 @@ class ErrorBound:
     standard_error
         Of `estimate`.
     confidence
-        The level of `upper` and `guaranteed`.
+        The level of `upper`, `guaranteed` and `tolerance`.
+    tolerance
+        Proved, with no value range: 90% of new measurements lie within ± this of the completion.
+        It is in the unit of the values, and infinite if too few cells were held out.
+    missed_share
+        A set of cells up to this share of all may have had no held-out draw. `estimate` and
+        `upper` know of its errors only what the other cells suggest.
+    unlinked_share
+        The share of cells that the figures leave out, as they lie between blocks of rows and
+        columns that no observation links. Their error may be far larger.
     """
 
     estimate: float = math.inf
@@ -37,6 +46,9 @@ class ErrorBound:
     scope: Literal["matrix", "observed"] = "observed"
     standard_error: float = math.inf
     confidence: float = 0.95
+    tolerance: float = math.inf
+    missed_share: float = 1.0
+    unlinked_share: float = 0.0
 
     @property
     def shown_estimate(self) -> float | str:
@@ -49,7 +61,9 @@ class ErrorBound:
         noise = ", noise included" if self.includes_noise else ""
         proved = f", guaranteed {self.guaranteed:.3g}" if math.isfinite(self.guaranteed) else ""
         size = f"{self.estimate:.3g}" if self.estimate else self.shown_estimate or 0
+        unlinked = f"; unknown on the {100 * self.unlinked_share:.2g}% of cells that nothing links"
         return (
             f"mean squared error {size} {where}{noise} "
             f"({100 * self.confidence:g}% upper bound {self.upper:.3g}{proved})"
+            f"{unlinked if self.unlinked_share else ''}"
         )

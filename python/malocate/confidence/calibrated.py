@@ -9,7 +9,8 @@ from .._types import Floats, ValueRange
 from ..data.observations import Observations
 from ..model import Completion
 from .bound import ErrorBound
-from .noise import Repeats
+from .noise import Repeats, cell_means, cells_of
+from .tolerance import missed_share
 
 # The next loss is taken to be at most this many times the largest seen, however heavy the tail.
 # It is the least that gave nominal coverage on network latencies, the worst real data that we know.
@@ -31,9 +32,10 @@ def calibrated_bound(
 
     A finite `population` is the number of further cells whose mean error is wanted.
     """
-    if len(held_out) < 2:
+    cells = cells_of(fit, held_out.rows, held_out.cols)
+    losses = cell_means(cells, (held_out.values - fit.predict(held_out.rows, held_out.cols)) ** 2)
+    if len(losses) < 2:
         return ErrorBound(confidence=confidence)
-    losses = (held_out.values - fit.predict(held_out.rows, held_out.cols)) ** 2
     # Moments of squared residuals are sixth powers of the data, which would overflow.
     unit = float(losses.mean()) or 1.0
     losses /= unit
@@ -62,19 +64,24 @@ def calibrated_bound(
         variances = noise.variances / unit
         noise_variance: float | None = float(noise.variances.mean())
         noise_spread = float(variances.std(ddof=1)) / math.sqrt(len(variances))
-        correlation = _correlation(losses, variances, noise)
+        correlation = _correlation(
+            losses[np.unique(cells, return_inverse=True)[1]], variances, noise
+        )
         spread = _difference(spread, noise_spread, correlation)
         margin = _difference(margin, _margin(-variances, 0.0, z), correlation)
     else:
         noise_variance = None if isinstance(noise, Repeats) else noise
 
     estimate = max(unit * float(losses.mean()) - (noise_variance or 0.0), 0.0)
+    seen = np.concatenate([held_out.values, () if training is None else training.values])
+    unscaled = not np.ptp(seen) and fit.value_range is None
     return ErrorBound(
         estimate=estimate,
-        upper=estimate + unit * margin,
+        upper=estimate + unit * margin if margin and not unscaled else math.inf,
         includes_noise=noise_variance is None,
         standard_error=unit * spread,
         confidence=confidence,
+        missed_share=missed_share(len(losses), confidence),
     )
 
 

@@ -1,6 +1,7 @@
 """The error of one completion, from observations that it has not seen."""
 
 from dataclasses import replace
+from functools import partial
 from typing import Literal
 
 import numpy as np
@@ -13,7 +14,8 @@ from ..model import Completion
 from .bound import ErrorBound
 from .calibrated import calibrated_bound
 from .guarantee import guaranteed_loss, noise_by_cell
-from .noise import Repeats, find_repeats, repeats_by_chance, same_spread, spread_like
+from .noise import Repeats, cells_of, find_repeats, repeats_by_chance, same_spread, spread_like
+from .tolerance import tolerance
 
 
 def estimate_error(
@@ -32,8 +34,9 @@ def estimate_error(
     fit
         The completion to judge.
     held_out
-        Independent observations that played no part in `fit`. In `Observations`, a NaN value is
-        a cell that went unanswered; `guaranteed` counts it at its worst.
+        Observations that played no part in `fit`, of cells chosen at random. The repeats of a
+        cell count as one draw. In `Observations`, a NaN value is a cell that went unanswered;
+        `guaranteed` and `tolerance` count it at its worst.
     training
         What `fit` was fitted on. Its repeated cells help to separate noise from error, unless
         they are spread unlike the held-out cells.
@@ -71,7 +74,8 @@ def estimate_error(
         if not uniform and not spread_like(noise, held_out):
             noise = None
 
-    loss = guaranteed_loss(
+    guarantee = partial(
+        guaranteed_loss,
         fit,
         held_out,
         value_range,
@@ -80,9 +84,18 @@ def estimate_error(
         noise_samples=noise_samples,
         trust_noise=even,
     )
-    bound = calibrated_bound(fit, held_out, training, noise, confidence)
-    scoped = replace(bound, scope=scope_of(held_out) if uniform else "observed")
-    return with_guarantee(scoped, loss - (noise_variance or 0.0))
+    loss = guarantee() if uniform else 0.0
+    reach = tolerance(fit, held_out, 1 - confidence) if uniform else 0.0
+    if not (uniform and repeats_by_chance(held_out)):
+        # Repeats that were made on purpose are no further draws of cells.
+        loss = max(loss, guarantee(by_cell=True))
+        reach = max(reach, tolerance(fit, _first_of_each_cell(fit, held_out), 1 - confidence))
+    bound = replace(
+        calibrated_bound(fit, held_out, training, noise, confidence),
+        scope=scope_of(held_out) if uniform else "observed",
+        tolerance=reach,
+    )
+    return with_guarantee(bound, loss - (noise_variance or 0.0))
 
 
 def scope_of(drawn: Observations) -> Literal["matrix", "observed"]:
@@ -98,6 +111,12 @@ def with_guarantee(bound: ErrorBound, guaranteed: float) -> ErrorBound:
     if bound.upper == float("inf"):
         return replace(bound, guaranteed=max(guaranteed, 0.0))
     return replace(bound, guaranteed=max(guaranteed, bound.upper, 0.0))
+
+
+def _first_of_each_cell(fit: Completion, data: Observations) -> Observations:
+    rows, cols, values = data.asked
+    _, first = np.unique(cells_of(fit, rows, cols), return_index=True)
+    return Observations(rows[first], cols[first], values[first], data.shape)
 
 
 def _sample_of(

@@ -1,4 +1,4 @@
-"""The finite-sample bound, by betting against the error. docs/method.md has the proof."""
+"""The finite-sample bound, by betting against the error. docs/proofs.md has the proof."""
 
 import math
 
@@ -7,7 +7,7 @@ import numpy as np
 from .._types import Floats, Mask, ValueRange
 from ..data.observations import Observations
 from ..model import Completion
-from .noise import find_repeats
+from .noise import cell_means, cells_of, find_repeats
 
 # A bet may lose at most this share of the capital on one draw.
 _STAKE = 0.99
@@ -26,11 +26,13 @@ def guaranteed_loss(
     uniform_over: Mask | bool = False,
     noise_samples: Floats | None = None,
     trust_noise: bool = True,
+    by_cell: bool = False,
 ) -> float:
     """Exceeds the expected squared residual, less the mean of what `noise_samples` estimate,
     with probability at least 1 − `risk`.
 
     `uniform_over` is True, or a mask, if the held-out cells are uniform over all or those cells.
+    With `by_cell`, it is cells that were drawn, and all the repeats of one count as one draw.
     """
     if value_range is None:
         return math.inf
@@ -44,6 +46,8 @@ def guaranteed_loss(
     predictions = fit.predict(rows, cols)
     worst = worst_losses(predictions, value_range)
     losses = np.where(np.isnan(values), worst, (values - predictions) ** 2) / unit
+    if by_cell:
+        losses = cell_means(cells_of(fit, rows, cols), losses)
     noise = np.empty(0) if noise_samples is None else noise_samples / unit
     centre = float(noise.mean()) if len(noise) else 0.0
     # With the centre kept, this only lowers every e-value, so the choice may depend on anything.
@@ -57,8 +61,8 @@ def guaranteed_loss(
 def noise_by_cell(training: Observations) -> Floats:
     """One unbiased noise estimate for each repeated cell. An unanswered pair counts as zero."""
     repeats = find_repeats([training], keep_unanswered=True)
-    _, cell = np.unique(repeats.rows * training.shape[1] + repeats.cols, return_inverse=True)
-    return np.bincount(cell, np.nan_to_num(repeats.variances)) / np.bincount(cell)
+    cells = repeats.rows * training.shape[1] + repeats.cols
+    return cell_means(cells, np.nan_to_num(repeats.variances))
 
 
 def worst_losses(predictions: Floats, value_range: ValueRange) -> Floats:

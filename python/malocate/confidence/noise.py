@@ -7,8 +7,10 @@ from dataclasses import dataclass
 import numpy as np
 
 from .._types import Floats, Indices
+from ..data.cells import CellSpace
 from ..data.observations import Observations
 from ..kernels.pairs import double_samples
+from ..model import Completion
 
 # With fewer pairs, the estimate of the noise is mostly noise itself.
 _FEWEST_PAIRS = 5
@@ -43,6 +45,17 @@ def find_repeats(samples: Sequence[Observations], *, keep_unanswered: bool = Fal
     return Repeats(
         rows[first], cols[first], first, second, (values[first] - values[second]) ** 2 / 2
     )
+
+
+def cells_of(fit: Completion, rows: Indices, cols: Indices) -> Indices:
+    """A number for each cell, which its mirror image shares if the matrix is symmetric."""
+    return CellSpace(fit.shape, fit.symmetric, None).number(rows, cols)
+
+
+def cell_means(cells: Indices, values: Floats) -> Floats:
+    """The mean of the values in each distinct cell, in the order of the cells' numbers."""
+    _, cell = np.unique(cells, return_inverse=True)
+    return np.bincount(cell, values) / np.bincount(cell)
 
 
 def spread_like(repeats: Repeats, held_out: Observations) -> bool:
