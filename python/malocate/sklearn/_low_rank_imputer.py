@@ -1,15 +1,12 @@
 """`complete` as a transformer."""
 
-from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
-from .._runtime import seed, thread_count
+from .._runtime import seed
 from .._types import Floats, Indices, Mask, Seed
-from ..data.observations import as_observations
 from ..model.api import complete
-from ..model.bayes import Assumptions, Fitter, self_calibrated
 from ..model.completion import Completion
 from ._imputer import Imputer, Table
 
@@ -54,8 +51,10 @@ class LowRankImputer(Imputer):
         self.n_threads = n_threads
 
     def _fit_table(self, table: Table, missing: Mask) -> Table:
-        fitter = Fitter(False, seed(self.random_state), thread_count(self.n_threads))
-        options: dict[str, Any] = {"random_state": fitter.seed, "n_threads": fitter.n_threads}
+        options: dict[str, Any] = {
+            "random_state": seed(self.random_state),
+            "n_threads": self.n_threads,
+        }
         self._learn_units(table.astype(np.float64), missing)
         scores = self._standardise(table)
         self.local_weight_ = 0.0
@@ -63,17 +62,15 @@ class LowRankImputer(Imputer):
             self.completion_ = complete(scores, **options)
             return self._fold_in(table, missing)
 
-        if table.shape[1] > _FEW_COLUMNS:
-            self.completion_ = complete(scores, "fast", **options)
-        else:
-            self.completion_ = _fit_briefly(fitter, scores)
+        method = "fast" if table.shape[1] > _FEW_COLUMNS else "auto"
+        self.completion_ = complete(scores, method, **options)
         overall = self._regress(self.completion_, scores)
         filled = np.where(missing, overall, scores)
-        random = np.random.default_rng(fitter.seed)
+        random = np.random.default_rng(options["random_state"])
         sample = random.permutation(len(table))[:_REFERENCE_ROWS]
         self._reference = filled[sample]
         means = self._neighbourhood_means(scores, filled)
-        self._local = _fit_briefly(fitter, scores - means)
+        self._local = complete(scores - means, method, **options)
         self.local_weight_ = self._try_neighbours(scores[sample[:_TRIAL_ROWS]], random)
         return self._blend(overall, means + self._regress(self._local, scores - means))
 
@@ -139,11 +136,3 @@ class LowRankImputer(Imputer):
         # The prior is ½, give or take ¼.
         prior = 16 * np.average((errors - changes / 2) ** 2, weights=changes**2)
         return float(np.clip((errors @ changes + prior / 2) / (changes @ changes + prior), 0, 1))
-
-
-def _fit_briefly(fitter: Fitter, scores: Floats) -> Completion:
-    """A fit of a set length, since the weak components of later rounds add more time than skill."""
-    data = as_observations(scores)
-    assumptions = Assumptions(caution=0.7 if data.shape[1] <= _FEW_COLUMNS else 1.0, max_rounds=8)
-    fit = fitter.fit(data, assumptions, None, lambda done: None)
-    return replace(self_calibrated(fit, data), converged=True)
