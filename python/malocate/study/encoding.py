@@ -19,7 +19,7 @@ _CELL = np.dtype([("row", "<i4"), ("col", "<i4"), ("purpose", "i1"), ("value", "
 _LABELS = ("row_labels", "col_labels")
 #: Fields that have a column or a table of their own.
 _STORED_APART = {
-    Market: ("measurable",),
+    Market: ("measurable", "axes"),
     Ledger: ("market", "records"),
     Assessment: ("completion",),
 }
