@@ -18,10 +18,11 @@ import datasets
 import malocate as ma
 import numpy as np
 import peers
+import released
 from completion_peers import PEERS, Peer, cmfrec, tune
-from harness import Comparison, Contender, parse_options, print_header, print_row
+from harness import Comparison, Contender, format_seconds, parse_options, print_header, print_row
 from malocate.data.observations import as_observations
-from measure import SelfTimed
+from measure import Run, SelfTimed
 from threadpoolctl import threadpool_limits
 
 METHODS = ("auto", "fast")
@@ -53,11 +54,10 @@ def mean_square(differences: np.ndarray) -> float:
     return float(np.mean(np.square(differences)))
 
 
-def synthetic_section(options: argparse.Namespace) -> None:
-    columns = "shape", "rank", "samples", "variation", "auto", "fast", "rank found"
-    print_header("Error per entry on synthetic data, median of 10 seeds", *columns)
+def synthetic_cases() -> list[tuple[tuple[int, int], int, int, dict[str, Any]]]:
+    """Shapes, ranks, counts and variations."""
     square = 200, 200
-    cases = [
+    return [
         *((square, 10, count, {}) for count in (4000, 6000, 8000)),
         *((square, 40, count, {}) for count in (12_000, 20_000, 30_000)),
         ((2000, 50), 5, 30_000, {}),
@@ -67,7 +67,12 @@ def synthetic_section(options: argparse.Namespace) -> None:
         *((square, 10, 8000, {"noise": noise}) for noise in (0, 1)),
         (square, 10, 8000, {"heavy_tails": True}),
     ]
-    for shape, rank, count, variation in cases:
+
+
+def synthetic_section(options: argparse.Namespace) -> None:
+    columns = "shape", "rank", "samples", "variation", "auto", "fast", "rank found"
+    print_header("Error per entry on synthetic data, median of 10 seeds", *columns)
+    for shape, rank, count, variation in synthetic_cases():
         errors, ranks = {method: [] for method in METHODS}, []
         for seed in range(10):
             truth, data = synthetic(shape, rank, count, seed, **variation)
@@ -98,6 +103,15 @@ class RealCase:
             return fit.predict(self.test.rows, self.test.cols)
 
         return Contender(f"malocate {method}", run)
+
+    def scored(
+        self, predict: Callable[..., Run], method: str, options: argparse.Namespace
+    ) -> tuple[float, float]:
+        """The RMSE and the seconds of one build's `predict`."""
+        settings = {"method": method, "value_range": self.value_range}
+        cells, threads = (self.test.rows, self.test.cols), 1 if options.cpu_time else None
+        run = predict(self.train, cells, options.cpu_time, n_threads=threads, **settings)
+        return self.rmse(run.result), run.seconds
 
     def theirs(self, peer: Peer) -> Callable[..., Any]:
         """The peer on standardised values, which its defaults and its grid assume."""
@@ -140,8 +154,8 @@ def real_cases(options: argparse.Namespace) -> Iterator[RealCase]:
         data = as_observations(source)
         order, count = np.random.default_rng(0).permutation(len(data)), int(share * len(data))
         train, test = data[order[:count]], data[order[count:][:100_000]]
-        if options.only in name:
-            yield RealCase(f"{name}, {share:.0%} seen", train, test, value_range)
+        if options.only in (name := f"{name}, {share:.0%} seen"):
+            yield RealCase(name, train, test, value_range)
 
 
 def tuned_setting(case: RealCase, peer: Peer, path: Path) -> dict[str, Any]:
@@ -210,6 +224,38 @@ def coverage(case: RealCase, method: str) -> float:
     fit = ma.complete(case.train, method, case.value_range)
     low, high = fit.interval(case.test.rows, case.test.cols)
     return float(np.mean((low <= case.test.values) & (case.test.values <= high)))
+
+
+def released_section(options: argparse.Namespace) -> None:
+    if options.released is None:
+        return
+    columns = (f"{m}: {x}" for m in METHODS for x in ("error", "change", "time", "÷ its time"))
+    print_header("Beside the released build: RMSE, or synthetic error per entry", "case", *columns)
+
+    def compare(name: str, trials: list[RealCase], power: int) -> None:
+        cells = []
+        for method in METHODS:
+            runs = [[case.scored(build, method, options) for build in builds] for case in trials]
+            (error, seconds), (its_error, its_seconds) = np.median(runs, axis=0)
+            change = f"{(error / its_error) ** power - 1:+.1%}"
+            ratio = f"{seconds / its_seconds:.2f}"
+            cells += [f"{error**power:.4g}", change, format_seconds(seconds), ratio]
+        print_row(name, *cells)
+
+    with released.Released(options.released) as other:
+        builds = released.predict, other.predict
+        for shape, rank, count, variation in synthetic_cases():
+            described = "".join(f", {name}={value}" for name, value in variation.items())
+            name = f"synthetic {shape[0]}×{shape[1]}, rank {rank}, {count:,} samples{described}"
+            if options.only in name:
+                seeds = range(2 if options.quick else 10)
+                pairs = [synthetic(shape, rank, count, seed, **variation) for seed in seeds]
+                trials = [
+                    RealCase(name, data, as_observations(t.to_dense()), None) for t, data in pairs
+                ]
+                compare(name, trials, power=2)
+        for case in real_cases(options):
+            compare(case.name, [case] * (1 if options.quick else 3), power=1)
 
 
 def fancyimpute_section(options: argparse.Namespace) -> None:
@@ -297,6 +343,7 @@ SECTIONS = {
     "tune": tune_section,
     "synthetic": synthetic_section,
     "real": real_section,
+    "released": released_section,
     "fancyimpute": fancyimpute_section,
     "scale": scale_section,
     "imputer": imputer_section,
@@ -307,6 +354,8 @@ if __name__ == "__main__":
     parser.add_argument("--section", choices=SECTIONS, help="run this one alone")
     default_tuning = Path.home() / ".malocate-tuning.json"
     parser.add_argument("--tuning", type=Path, default=default_tuning, help="the peers' settings")
+    parser.add_argument("--released", type=Path, help="a folder that holds another malocate build")
+    parser.add_argument("--quick", action="store_true", help="fewer seeds beside that build")
     options = parse_options(__doc__, parser)
     for name, section in SECTIONS.items():
         if options.section in (None, name):

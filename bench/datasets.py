@@ -6,6 +6,11 @@ movielens-small/ratings.csv   the small MovieLens ratings; GroupLens
 surveys/{spi,bfi,epiR}.csv    questionnaires; William Revelle and colleagues, R package psychTools
 tourism/trips.csv             quarterly trips in Australia; R package tsibble
 maize/dasilva.maize.txt       yield trials; da Silva et al. (2015), R package agridat
+barley/steptoe.morex.pheno.txt  the Steptoe × Morex trials; R package agridat
+wheat/wheat.npz               `yields` and `markers`; CIMMYT, R package BGLR
+evaluations/*.npz             models' `scores` on questions; Guanhua Zhang and Moritz Hardt,
+                              github.com/socialfoundations/benchmark-prediction
+traffic/{hangzhou,birmingham}.npz  `counts`; Xinyu Chen, github.com/xinychen/transdim
 """
 
 from pathlib import Path
@@ -21,6 +26,17 @@ def image(name: str) -> np.ndarray:
 
     pixels = getattr(data, name)()
     return color.rgb2gray(pixels[..., :3]) if pixels.ndim == 3 else util.img_as_float64(pixels)
+
+
+def specimens() -> dict[str, np.ndarray]:
+    """The guide's three 128×128 images, in grey levels from 0 to 255."""
+    from skimage import data
+
+    return {
+        "camera": data.camera()[::4, ::4].astype(float),
+        "coins": data.coins()[:256:2, :256:2].astype(float),
+        "moon": data.moon()[::4, ::4].astype(float),
+    }
 
 
 def latency(folder: Path) -> dict[str, np.ndarray]:
@@ -58,6 +74,32 @@ def tourism(folder: Path) -> dict[str, np.ndarray]:
     states = pd.read_csv(folder / "tourism/trips.csv").groupby("State")
     layout = {"index": ["Region", "Purpose"], "columns": "Quarter", "values": "Trips"}
     return {state: trips.pivot(**layout).to_numpy() for state, trips in states}
+
+
+def barley(folder: Path) -> dict[str, pd.DataFrame]:
+    """For each of eight traits, 152 lines by 16 environments, with NaN where it was not taken."""
+    plots = pd.read_csv(folder / "barley/steptoe.morex.pheno.txt", sep="\t")
+    traits = plots.set_index(["gen", "env"])
+    return {trait: values.unstack() for trait, values in traits.items()}
+
+
+def wheat(folder: Path) -> tuple[np.ndarray, np.ndarray]:
+    """The yields of 599 lines in the three environments that correlate, and their 1,279 markers."""
+    with np.load(folder / "wheat/wheat.npz") as arrays:
+        return arrays["yields"][:, 1:], arrays["markers"]
+
+
+def evaluation(folder: Path, name: str) -> np.ndarray:
+    """Models by questions, 1 where the answer is right."""
+    with np.load(folder / f"evaluations/{name}.npz") as arrays:
+        return arrays["scores"].astype(float)
+
+
+def traffic(folder: Path, name: str) -> np.ndarray:
+    """Counts by day, place and time, with NaN for zero, which mostly means unobserved."""
+    with np.load(folder / f"traffic/{name}.npz") as arrays:
+        counts = arrays["counts"].transpose(1, 0, 2)
+    return np.where(counts > 0, counts, np.nan)
 
 
 def _from_long_form(row_ids: pd.Series, col_ids: pd.Series, values: pd.Series) -> ma.Observations:
