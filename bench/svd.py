@@ -1,7 +1,10 @@
-"""Times randomized_svd beside scikit-learn, fbpca, and SciPy's PROPACK and ARPACK.
+"""Times randomized_svd beside scikit-learn, fbpca, PROPACK, ARPACK, RSpectra and irlba.
+
+Each Python peer also runs in float32, the cast included, and counts so wherever it meets `tol`.
+R has no single precision.
 
 By default it runs a covering set, in which every shape, spectrum, rank and tolerance appears.
-`--full` runs every combination, which takes far longer.
+`--full` runs every combination, which takes far longer. `--only image` takes under a minute.
 """
 
 import argparse
@@ -23,6 +26,7 @@ from harness import (
     print_row,
 )
 from measure import measure
+from peers import run_r
 from scipy.sparse.linalg import svds
 
 RANKS = 10, 50, 200
@@ -131,6 +135,32 @@ def run_svds(solver: str, matrix: Any, rank: int, _: int, tol: float) -> Any:
     return svds(matrix, rank, tol=tol, solver=solver, maxiter=limit, rng=0)
 
 
+def in_float32(run: Callable[..., Any], matrix: Any, *arguments: Any, **setting: Any) -> Any:
+    if scipy.sparse.issparse(matrix):  # astype would copy the indices too
+        parts = matrix.data.astype(np.float32), matrix.indices, matrix.indptr
+        return run(type(matrix)(parts, matrix.shape), *arguments, **setting)
+    return run(matrix.astype(np.float32), *arguments, **setting)
+
+
+R_CALLS = {
+    "RSpectra": "fit <- svds(A, k, opts = list(tol = tol))",
+    "irlba": "fit <- irlba(A, k, tol = tol)",
+}
+
+
+def run_in_r(package: str, matrix: Any, rank: int, _: int, tol: float) -> Any:
+    # A first small call loads the package's code before the clock starts.
+    setup = f"set.seed(0); local({{A <- diag(20:1); k <- 2; {R_CALLS[package]}}})"
+    if scipy.sparse.issparse(matrix):
+        cells = matrix.tocoo()
+        inputs = {"i": cells.row + 1, "j": cells.col + 1, "x": cells.data, "shape": cells.shape}
+        setup += "; A <- Matrix::sparseMatrix(i, j, x = x, dims = shape)"
+    else:
+        inputs = {"A": matrix}
+    outputs = ["0", "fit$d"]  # the values come second, as from the others
+    return run_r(package, R_CALLS[package], outputs, setup=setup, k=rank, tol=tol, **inputs)
+
+
 def power_settings(problem: Problem, rank: int, tol: float) -> list[dict[str, int]]:
     """The power method's cheapest steps and oversamples for `tol`, then more steps to try.
 
@@ -166,20 +196,25 @@ def compare(table: Comparison, name: str, problem: Problem, rank: int, tol: floa
     settings = power_settings(problem, rank, tol)
     # SciPy squares its tolerance for ARPACK, and both solvers bound residuals, not values.
     residuals = [{"tol": float(f"{tol**power:.1g}")} for power in (1 / 8, 1 / 4, 1 / 2, 1)]
+    peers = []
+    for peer, run, tries, module in [
+        ("scikit-learn", run_scikit_learn, settings, "sklearn"),
+        ("fbpca", run_fbpca, settings, "fbpca"),
+        ("PROPACK", partial(run_svds, "propack"), residuals, "scipy"),
+        ("ARPACK", partial(run_svds, "arpack"), residuals, "scipy"),
+    ]:
+        peers += [
+            Contender(peer, partial(run, matrix, rank), tries, [module]),
+            Contender(f"{peer}, float32", partial(in_float32, run, matrix, rank), tries, [module]),
+        ]
+    peers += [Contender(peer, partial(run_in_r, peer, matrix, rank), residuals) for peer in R_CALLS]
     table.case(
         name,
         Contender(
             "malocate",
             lambda threads: ma.randomized_svd(matrix, rank, tol, random_state=0, n_threads=threads),
         ),
-        [
-            Contender(
-                "scikit-learn", partial(run_scikit_learn, matrix, rank), settings, ["sklearn"]
-            ),
-            Contender("fbpca", partial(run_fbpca, matrix, rank), settings, ["fbpca"]),
-            Contender("PROPACK", partial(run_svds, "propack", matrix, rank), residuals, ["scipy"]),
-            Contender("ARPACK", partial(run_svds, "arpack", matrix, rank), residuals, ["scipy"]),
-        ],
+        peers,
         error=lambda result: np.max(np.abs(np.sort(result[1])[::-1] / exact[:rank] - 1)),
         target=tol,
     )
