@@ -14,7 +14,8 @@ def loaded_by(statement):
 
 def test_importing_loads_nothing_heavier_than_numpy():
     added = loaded_by("import malocate") - loaded_by("import numpy")
-    assert added - sys.stdlib_module_names == {"malocate"}
+    # Python 3.15 leaves this module of its own out of the list.
+    assert added - sys.stdlib_module_names - {"_missing_stdlib_info"} == {"malocate"}
 
 
 def test_the_estimators_say_what_to_install_without_scikit_learn():
