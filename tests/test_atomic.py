@@ -1,3 +1,7 @@
+import os
+import subprocess
+import sys
+
 import pytest
 from malocate._atomic import replacing
 
@@ -22,3 +26,17 @@ def test_links_and_permissions_survive(tmp_path):
     with replacing(link) as file:
         file.write(b"new")
     assert (link.is_symlink(), path.read_bytes(), path.stat().st_mode) == (True, b"new", mode)
+
+
+@pytest.mark.skipif(not hasattr(os, "O_TMPFILE"), reason="needs files without a name")
+def test_a_killed_write_leaves_nothing_behind(tmp_path):
+    (path := tmp_path / "fit").write_bytes(b"old")
+    script = f"""
+import os, pathlib
+from malocate._atomic import replacing
+with replacing(pathlib.Path({str(path)!r})) as file:
+    file.write(bytes(100_000))
+    os.kill(os.getpid(), 9)
+"""
+    assert subprocess.run([sys.executable, "-c", script]).returncode == -9
+    assert [file.read_bytes() for file in tmp_path.iterdir()] == [b"old"]

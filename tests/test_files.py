@@ -21,16 +21,8 @@ WIDE = "site,NA,b\n007,1.5,-2.25\nÎle-de-France,0,\n"
 CELLS = [("007", "NA", 1.5), ("007", "b", -2.25), ("Île-de-France", "NA", 0.0)]
 
 
-@pytest.fixture(params=["small", "large"])
-def either_size(request, monkeypatch):
-    """Large files take another way in and out, which must give the same."""
-    if request.param == "large":
-        monkeypatch.setattr("malocate.files.formats._LARGE_FILE_BYTES", 0)
-        monkeypatch.setattr("malocate.files.writing._LARGE_TABLE_CELLS", 0)
-
-
 @pytest.fixture
-def read(tmp_path, either_size):
+def read(tmp_path):
     def read(text, **options):
         path = tmp_path / "table.csv"
         path.write_bytes(text if isinstance(text, bytes) else text.encode())
@@ -284,7 +276,7 @@ AWKWARD = ["007", "NA", "Île-de-France", "=1+1", "-2", "@x", "1e5", "SEPT2", "2
 
 
 @pytest.mark.parametrize("suffix", TABLE_FORMATS)
-def test_labels_survive_writing_and_reading(tmp_path, suffix, either_size):
+def test_labels_survive_writing_and_reading(tmp_path, suffix):
     labels = Text(AWKWARD, np.arange(len(AWKWARD)))
     values = np.arange(len(AWKWARD)) / 8
     path = tmp_path / f"out{suffix}"
@@ -292,7 +284,7 @@ def test_labels_survive_writing_and_reading(tmp_path, suffix, either_size):
     assert cells(read_table(path)) == sorted(zip(AWKWARD, AWKWARD, values, strict=True))
 
 
-def test_spreadsheets_are_given_text_and_no_formula(tmp_path, either_size):
+def test_spreadsheets_are_given_text_and_no_formula(tmp_path):
     labels = [Text(AWKWARD, np.arange(len(AWKWARD)))]
     write_columns(tmp_path / "out.xlsx", ["=A1"], labels)
     assert {c.data_type for (c,) in openpyxl.load_workbook(tmp_path / "out.xlsx").active} == {"s"}

@@ -2,9 +2,11 @@
 
 import os
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import IO
+
+_OPEN_FILES = Path("/proc/self/fd")
 
 
 @contextmanager
@@ -17,12 +19,24 @@ def replacing(path: Path) -> Iterator[IO[bytes]]:
         return
     draft = target.with_name(f".{os.urandom(8).hex()}.part")
     try:
-        with draft.open("xb") as file:
+        nameless = _nameless_file(target.parent)
+        with nameless or draft.open("xb") as file:
             if target.exists():
-                draft.chmod(target.stat().st_mode)
+                os.chmod(file.fileno(), target.stat().st_mode)
             yield file
+            file.flush()
+            if nameless:
+                os.link(_OPEN_FILES / str(file.fileno()), draft, follow_symlinks=True)
         draft.replace(target)
     except OSError as error:
-        raise OSError(error.errno, error.strerror, str(path)) from None
+        raise OSError(error.errno, error.strerror or str(error), str(path)) from None
     finally:
         draft.unlink(missing_ok=True)
+
+
+def _nameless_file(folder: Path) -> IO[bytes] | None:
+    """A file that vanishes if the process is killed, where the system offers one."""
+    if hasattr(os, "O_TMPFILE") and _OPEN_FILES.is_dir():
+        with suppress(OSError):
+            return open(os.open(folder, os.O_TMPFILE | os.O_WRONLY, 0o666), "wb")
+    return None

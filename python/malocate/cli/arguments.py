@@ -39,6 +39,9 @@ def add_text_options(parser: argparse.ArgumentParser) -> None:
     add.add_argument("--sheet", metavar="NAME", help="the worksheet of an xlsx file")
     add.add_argument("--delimiter", type=_delimiter, metavar="CHAR", help="a character, or 'tab'")
     add.add_argument("--decimal", choices=[".", ","], metavar="MARK", help="'.' or ','")
+    add.add_argument(
+        "--missing", action="append", metavar="CODE", help="marks a gap, as -999 may; repeatable"
+    )
     add.add_argument("--encoding", metavar="NAME", help="of a text file (default: UTF-8)")
 
 
@@ -101,6 +104,6 @@ def read(path: Path, args: argparse.Namespace) -> Table:
 
 def _delimiter(text: str) -> str:
     delimiter = "\t" if text in {"tab", r"\t"} else text
-    if len(delimiter) != 1:
-        raise argparse.ArgumentTypeError(f"must be one character or 'tab', not {text!r}")
+    if len(delimiter) != 1 and delimiter != "::":
+        raise argparse.ArgumentTypeError(f"must be one character, '::' or 'tab', not {text!r}")
     return delimiter

@@ -59,7 +59,10 @@ def run(args: argparse.Namespace) -> None:
     if args.holdout:
         _checks.probability("--holdout", args.holdout)
     table = read(args.file, args)
+    args.symmetric |= table.symmetric
     markets = {n: _squared(d) if args.symmetric else d for n, d in table.markets.items()}
+    if table.symmetric:
+        markets = {name: data[data.rows >= data.cols] for name, data in markets.items()}
     for name, data in markets.items():
         table.check_range(name, _checks.value_range(args.range))
         _checks.dense_size(f"the completed table of {name}", data.shape)

@@ -8,13 +8,10 @@ from numpy.typing import NDArray
 
 from .. import _checks
 from .._types import Floats, Indices, Labels
-from .roles import role_of
+from .roles import never_coincide, role_of
 
 #: The names of a frame's index and of its columns; a tuple for an index of several levels.
 type AxisNames = tuple[Hashable, Hashable]
-
-# Two columns that would by chance share this many pairs, and share none, are keys: e⁻⁵ < 1%.
-_TELLING_COINCIDENCES = 5
 
 
 class FrameCells(NamedTuple):
@@ -104,10 +101,7 @@ def _listing(columns: list[Any], name: str) -> list[Any] | None:
         return None
     if roles[2] == "value" or all(map(_is_text, columns[:2])):
         return columns
-    (_, rows), (labels, cols) = (_numbered(key, name) for key in columns[:2])
-    shares = [np.sum((np.bincount(key) / len(key)) ** 2) for key in (rows, cols)]
-    coincidences = len(rows) * (len(rows) - 1) / 2 * shares[0] * shares[1]
-    if coincidences >= _TELLING_COINCIDENCES and len(set(rows * len(labels) + cols)) == len(rows):
+    if never_coincide(*(_numbered(key, name)[1] for key in columns[:2])):
         raise ValueError(
             f"{name} seems to list one cell a line, keyed by {columns[0].name!r} and "
             f"{columns[1].name!r}: name its columns row, col and value, or pass a matrix of three "

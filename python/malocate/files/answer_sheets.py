@@ -25,11 +25,10 @@ def is_answer_sheet(path: Path) -> bool:
 
 def _top_rows(path: Path) -> Iterable[Sequence[object]]:
     if path.suffix.lower() == ".xlsx":
-        from .workbook import open_workbook
+        from .workbook import read_pages
 
-        with open_workbook(path) as book:
-            pages = (p.iter_rows(max_row=_TOP_ROWS, values_only=True) for p in book.worksheets)
-            return [row for page in pages for row in page]
+        grids = (grid for grid, _ in read_pages(path))
+        return [[g.cells[code] for code in row] for g in grids for row in g.codes[:_TOP_ROWS]]
     with path.open("rb") as file:
         if path.suffix.lower() == ".parquet":
             import pyarrow.parquet

@@ -1,10 +1,7 @@
 """The cells of a text file, a workbook or a Parquet file, before any meaning is given to them."""
 
 import datetime
-import itertools
-from array import array
-from collections import defaultdict
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from decimal import Decimal
@@ -14,9 +11,8 @@ from typing import Protocol
 import numpy as np
 from numpy.typing import NDArray
 
-from .. import _checks
 from .._types import Floats, Indices
-from .numerals import Cell, plain_number
+from .numerals import Cell
 
 
 class Cells(Protocol):
@@ -38,6 +34,8 @@ class Grid:
     delimiter: str | None = None
     #: The columns' names, in a format that stores them apart from the rows.
     names: list[str] | None = None
+    #: How many leading columns the file itself declares to be row labels.
+    index_width: int = 0
 
 
 @contextmanager
@@ -59,21 +57,3 @@ def as_cell(value: object) -> Cell:
     if isinstance(value, datetime.datetime) and value.time() == datetime.time():
         value = value.date()
     return "" if value is None else str(value)
-
-
-def collect(
-    path: Path, rows: Iterable[tuple[int, Sequence[Cell]]], delimiter: str | None = None
-) -> Grid:
-    """The grid of numbered rows, the shorter ones padded with empty cells."""
-    distinct: dict[Cell, int] = defaultdict(itertools.count(1).__next__, {"": 0})
-    code_of = distinct.__getitem__
-    flat, lines, widths = array("i"), array("q"), array("q")
-    for line, row in rows:
-        flat.extend(map(code_of, row))
-        lines.append(line)
-        widths.append(len(row))
-    shape = _checks.dense_size(str(path), (len(widths), max(widths, default=0)))
-    codes = np.zeros(shape, np.int32)
-    codes[np.arange(shape[1]) < np.asarray(widths)[:, None]] = flat
-    numbers = np.fromiter(map(plain_number, distinct), float, len(distinct))
-    return Grid(list(distinct), numbers, codes, np.asarray(lines), delimiter)

@@ -1,17 +1,24 @@
 """Which columns of a sheet identify rows, columns and markets, and which hold values."""
 
+import re
 from dataclasses import dataclass
+from itertools import takewhile
 
 import numpy as np
 
-from .._types import Indices
 from ..data.roles import role_of
+from .keys import distinct_share, is_crossed, is_key, record_keys, separating
 from .numerals import Kind
 from .options import ReadOptions
 from .sheet import Sheet
 
 # Seconds since 1970 have exceeded this since 1973.
 _TIMESTAMP = 1e8
+# From this many lines on, labels that never recur are no accident.
+_MANY_LINES = 20
+#: The roles of columns that describe how an experiment was laid out.
+_DESIGN = ("replicate", "plot", "factor")
+_IDENTIFIER = re.compile(r"(?i:[\W_]id|^[ijuv]|^time|^day|^week|^month|^wave)$|[a-z]I[dD]$")
 
 
 @dataclass(frozen=True)
@@ -44,24 +51,36 @@ def find_layout(sheet: Sheet, options: ReadOptions) -> Layout:
     if asks_long and asks_wide:
         raise ValueError("--col and --value describe a long table, and --columns a wide one")
     if asks_long or (not asks_wide and _is_long(sheet, row, free, market)):
-        return _long(sheet, Layout(row, col, values, market), free)
-    layout = _wide(sheet, Layout(row, [], values, market), free)
-    if len(layout.values) == 1 and not (asks_wide or row):
-        raise ValueError(
-            f"{sheet.path} has only one column of numbers, {sheet.title(layout.values[0])}; if it "
-            f"lists one cell a line, pass --row, --col and --value from {sheet.listing(free)}; "
-            "else --layout wide"
-        )
+        layout = _long(sheet, Layout(row, col, values, market), free)
+    else:
+        layout = _wide(sheet, Layout(row, [], values, market), free)
+        if len(layout.values) == 1 and not (asks_wide or row):
+            raise ValueError(
+                f"{sheet.path} has only one column of numbers, {sheet.title(layout.values[0])}; "
+                "if it lists one cell a line, pass --row, --col and --value from "
+                f"{sheet.listing(free)}; else --layout wide"
+            )
+    _refuse_false_repeats(sheet, layout, free)
     return layout
 
 
-def record_keys(sheet: Sheet, columns: list[int]) -> Indices:
-    """One number per record, equal where the labels in all these columns are."""
-    keys = np.zeros(len(sheet.lines), np.int64)
-    for count, column in enumerate(columns):
-        labels, codes = sheet.labels(column)
-        keys = np.unique(keys * len(labels) + codes, return_inverse=True)[1] if count else codes
-    return keys
+def _refuse_false_repeats(sheet: Sheet, layout: Layout, free: list[int]) -> None:
+    """Lines with one key are averaged, which is wrong if a site or a year tells them apart."""
+    keys = [*layout.row, *layout.col, *([] if layout.market is None else [layout.market])]
+    unused = [column for column in free if column not in {*keys, *layout.values}]
+    replicates = _named(sheet, unused, "replicate")
+    harmless = [*replicates, *_named(sheet, unused, "aside", "plot")]
+    if "request" in (sheet.names or ()):  # a sheet for answers, whose items number its lines
+        harmless += _named(sheet, unused, "col")
+    suspects = [c for c in unused if c not in harmless and not _is_frame_index(sheet, c)]
+    if layout.row and (found := separating(sheet, keys, suspects, replicates)):
+        column, first, second = found
+        name = sheet.title(column)
+        raise ValueError(
+            f"{sheet.where(second)} has the same {sheet.listing(keys)} as line "
+            f"{sheet.lines[first]}, but another {name}; pass --market {name}, or add it to --row "
+            f"or --col, or pass --drop {name} if such lines are replicates"
+        )
 
 
 def _named(sheet: Sheet, columns: list[int], *roles: str) -> list[int]:
@@ -81,9 +100,11 @@ def _named_key(sheet: Sheet, columns: list[int], role: str) -> list[int]:
 
 def _is_frame_index(sheet: Sheet, column: int) -> bool:
     """Whether this is the column of line numbers that pandas and R save ahead of a table."""
-    if column or sheet.names is None or sheet.names[0] not in {"", "Unnamed: 0"}:
+    if column or sheet.names is None:
         return False
-    return sheet.width > 3 and not sheet.is_text(0) and _distinct_share(sheet, [0]) == 1
+    if sheet.names[0] not in {"", "Unnamed: 0"} and sheet.index_width != 1:
+        return False
+    return sheet.width > 3 and not sheet.is_text(0) and distinct_share(sheet, [0]) == 1
 
 
 def _spoilt_values(sheet: Sheet, columns: list[int], market: int | None) -> int | None:
@@ -94,28 +115,20 @@ def _spoilt_values(sheet: Sheet, columns: list[int], market: int | None) -> int 
         if column == columns[0] or column in identifiers:
             keys.append(column)
         elif sheet.is_text(column):
-            if sheet.resembles_values(column) and _distinct_share(sheet, keys) == 1:
+            if sheet.resembles_values(column) and distinct_share(sheet, keys) == 1:
                 return column
             keys.append(column)
     return None
 
 
-def _is_key(sheet: Sheet, column: int) -> bool:
-    """Whether the column may hold labels: words, or whole numbers without a gap."""
-    numbers = sheet.plain(column)
-    return bool(np.any(sheet.kinds[:, column] == Kind.WORD) or np.all(numbers == numbers.round()))
-
-
-def _distinct_share(sheet: Sheet, columns: list[int]) -> float:
-    return (record_keys(sheet, columns).max() + 1) / len(sheet.lines)
-
-
-def _candidates(sheet: Sheet, free: list[int]) -> list[int]:
+def _candidates(sheet: Sheet, free: list[int], needed: int) -> list[int]:
     """What may be a long table's keys or values: no notes, times, index or empty columns."""
-    asides = _named(sheet, free, "aside", "replicate") + [
-        c for c in free[:1] if _is_frame_index(sheet, c)
-    ]
+    asides = _named(sheet, free, "aside") + [c for c in free[:1] if _is_frame_index(sheet, c)]
     kept = [column for column in free if column not in asides and sheet.kinds[:, column].any()]
+    # A trial at one site has nothing but its blocks for a second key.
+    replicates = _named(sheet, kept, "replicate")
+    if len(kept) - len(replicates) >= needed:
+        kept = [column for column in kept if column not in replicates]
     if sheet.names is None and len(kept) == 4 and np.all(sheet.plain(kept[3]) > _TIMESTAMP):
         return kept[:3]
     return kept
@@ -124,7 +137,7 @@ def _candidates(sheet: Sheet, free: list[int]) -> list[int]:
 def _is_long(sheet: Sheet, row: list[int], free: list[int], market: int | None) -> bool:
     if (row or _named(sheet, free, "row")) and _named(sheet, free, "col"):
         return True
-    columns = row + _candidates(sheet, free)
+    columns = row + _candidates(sheet, free, 3 - bool(row))
     text = [column for column in columns if column in row or sheet.is_text(column)]
     if len(text) >= max(len(columns) - 1, 2):
         return bool(row) or _spoilt_values(sheet, columns, market) is None
@@ -132,21 +145,21 @@ def _is_long(sheet: Sheet, row: list[int], free: list[int], market: int | None) 
     rest = columns[len(first) :]
     if not 2 <= len(rest) <= 4:
         return False
-    repeats = _distinct_share(sheet, first) < 1
+    repeats = distinct_share(sheet, first) < 1
     if _named(sheet, columns, "value"):
         users = _named(sheet, columns, "row")
-        return len(rest) == 2 or repeats or bool(users and _distinct_share(sheet, users) < 1)
+        return len(rest) == 2 or repeats or bool(users and distinct_share(sheet, users) < 1)
 
     # A long table opens with two keys that each repeat; so may a narrow table of whole numbers.
-    if not (repeats and (row or _is_key(sheet, first[0])) and _is_key(sheet, rest[0])):
+    if not (repeats and (row or is_key(sheet, first[0])) and is_key(sheet, rest[0])):
         return False
-    if not row and _distinct_share(sheet, rest[:1]) == 1:
+    if not row and distinct_share(sheet, rest[:1]) == 1:
         return False
-    pairs_differ = len(sheet.lines) >= 20 and _distinct_share(sheet, first + rest[:1]) > 0.9
+    pairs_differ = len(sheet.lines) >= _MANY_LINES and distinct_share(sheet, first + rest[:1]) > 0.9
     if len(rest) > 2 and (row or not pairs_differ):
         return False
     # Behind an index, three columns of numbers are as likely to be a matrix with numbered rows.
-    numbers_tell = (pairs_differ or not _is_key(sheet, rest[1])) and not _is_frame_index(sheet, 0)
+    numbers_tell = (pairs_differ or not is_key(sheet, rest[1])) and not _is_frame_index(sheet, 0)
     if len(rest) == 2 and (text or numbers_tell):
         return True
     raise ValueError(
@@ -159,7 +172,9 @@ def _long(sheet: Sheet, given: Layout, free: list[int]) -> Layout:
     row = given.row or _named_key(sheet, free, "row")
     col = given.col or _named_key(sheet, free, "col")
     values = given.values or _named(sheet, free, "value")
-    rest = [column for column in _candidates(sheet, free) if column not in row + col + values]
+    rest = [column for column in free if column not in row + col + values]
+    rest = _candidates(sheet, rest, (not row) + (not col) + (not values))
+    guessed = [not row, not col]
     if not values:
         values = [column for column in rest if not sheet.is_text(column)]
         if len(values) != 1 and len(rest) == 1 + (not row) + (not col):
@@ -177,19 +192,44 @@ def _long(sheet: Sheet, given: Layout, free: list[int]) -> Layout:
             f"{sheet.path} lists one cell a line, but its columns' roles are unclear; pass "
             f"{' and '.join(missing)} (and --market, if any) from {sheet.listing(free)}"
         )
+    for key, other, is_guess in zip((row, col), (col, row), guessed, strict=True):
+        if is_guess and not _may_be_key(sheet, key[0], other):
+            raise ValueError(
+                f"{sheet.path}: {sheet.title(key[0])} may be a key, or a plot's number or a second "
+                f"measurement; pass --row, --col and --value from {sheet.listing(free)}, "
+                "or --layout wide"
+            )
     return Layout(row, col, values, given.market)
+
+
+def _may_be_key(sheet: Sheet, column: int, other: list[int]) -> bool:
+    """Whether a column that is all there is left for a key also behaves like one."""
+    role = role_of(sheet.title(column))
+    is_serial = len(sheet.lines) >= _MANY_LINES and distinct_share(sheet, [column]) == 1
+    if role in {"plot", "value"} or (is_serial and sheet.names):
+        return False
+    is_named = role is not None or bool(_IDENTIFIER.search(sheet.title(column)))
+    return is_named or not sheet.names or sheet.is_text(column) or is_crossed(sheet, column, other)
 
 
 def _wide(sheet: Sheet, given: Layout, free: list[int]) -> Layout:
     text = [column for column in free if sheet.is_text(column)]
-    notes = _named(sheet, text, "aside", "replicate")
+    notes = _named(sheet, text, "aside")
     if not (given.row or given.values):
         _refuse_spoilt_values(sheet, [c for c in free if c not in notes], given.market)
     row = given.row or _row_labels(sheet, given, free, text)
-    values = given.values or [column for column in free if column not in row + notes]
+    if given.values:
+        return Layout(row, [], given.values, given.market)
+    unused = notes + _named(sheet, free, "replicate", "plot")
+    values = [column for column in free if column not in row + unused]
     if not values:
-        split = f" when split at {sheet.delimiter!r}; check --delimiter" if sheet.delimiter else ""
-        raise ValueError(f"{sheet.path} has no column of numbers{split}")
+        split = f" when split at {sheet.delimiter!r}; check --delimiter" if sheet.width < 2 else ""
+        raise ValueError(f"{sheet.path} has no column of numbers{split if sheet.delimiter else ''}")
+    if factors := [column for column in _named(sheet, values, "factor") if is_key(sheet, column)]:
+        raise ValueError(
+            f"{sheet.path}: {sheet.title(factors[0])} may be a label or a measurement; "
+            "name it in --row, --market, --drop or --columns"
+        )
     return Layout(row, [], values, given.market)
 
 
@@ -205,26 +245,40 @@ def _refuse_spoilt_values(sheet: Sheet, columns: list[int], market: int | None) 
 
 def _row_labels(sheet: Sheet, given: Layout, free: list[int], text: list[int]) -> list[int]:
     """The columns that label a wide table's rows: those of text, and those named as identifiers."""
-    row = {*text, *_named(sheet, free, "row", "identifier")} - {
-        *_named(sheet, free, "aside", "replicate")
-    }
+    row = {*text, *_named(sheet, free, "row", "identifier")} - {*_named(sheet, free, "aside")}
+    row |= {column for column in free if column < sheet.index_width}
     if free and (sheet.has_codes(free[0]) or _heads_labels(sheet, free[0])):
         row.add(free[0])
+    design = [column for column in _named(sheet, free, *_DESIGN) if is_key(sheet, column)]
+    row |= {*takewhile(lambda c: c in row or c in design or _counts_lines(sheet, c, row), free)}
     if not row:
         return []
     market = [] if given.market is None else [given.market]
     # Columns ahead of a label, such as the wave of a survey, may complete the key.
-    for columns in (sorted(row), sorted(row | {c for c in free if c < max(row)})):
-        if _distinct_share(sheet, market + columns) == 1:
+    ahead = {column for column in free if column < max(row) and is_key(sheet, column)}
+    for columns in (sorted(row), sorted(row | ahead)):
+        if distinct_share(sheet, market + columns) == 1 and (given.values or columns != free):
             _refuse_totals(sheet, columns[0])
             return columns
+    if row == set(free) and not given.values:
+        return free
     if given.values and row == set(text):
         return []
     keys = record_keys(sheet, market + sorted(row))
-    first, second = np.flatnonzero(keys == np.argmax(np.bincount(keys)))[:2]
+    first, second = np.flatnonzero(keys == np.argmax(np.bincount(keys)))[:2].tolist()
     raise ValueError(
         f"{sheet.where(second)} has the same {sheet.listing(sorted(row))} as line "
         f"{sheet.lines[first]}; pass --row if both measure one row, else --market or --drop"
+    )
+
+
+def _counts_lines(sheet: Sheet, column: int, labels: set[int]) -> bool:
+    """Whether the column numbers the lines, as plots are numbered, next to a label."""
+    is_next = column + 1 in labels or column - 1 in labels
+    return (
+        is_next
+        and len(sheet.lines) >= _MANY_LINES
+        and bool(np.all(np.diff(sheet.plain(column)) == 1))
     )
 
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from functools import reduce
 from itertools import chain
 from pathlib import Path
 from typing import Any
@@ -13,6 +14,10 @@ from .. import _checks
 from .._types import Floats, Indices, Labels
 from .labels import as_text
 from .writing import MATRIX_FORMATS, Column, Text, write_columns, write_matrix
+
+_DIGITS = 6
+# Higher powers of ten are not exact in float64.
+_MOST_DECIMALS = 22
 
 
 @dataclass(frozen=True)
@@ -39,12 +44,17 @@ def label_texts(labels: Labels | None, size: int) -> list[str]:
 
 
 def rounded(estimates: Floats) -> Floats:
-    """Without the digits below a millionth of their spread, which only lengthen a file."""
-    with np.errstate(over="ignore", invalid="ignore"):
-        spread = float(np.std(estimates))
-    if not 1e-12 < spread < 1e12:
-        return estimates
-    return np.round(estimates, 6 - int(np.floor(np.log10(spread))))
+    """Without the digits below a millionth of the spread of a cell's row and of its column."""
+    with np.errstate(all="ignore"):
+        spreads = [np.std(estimates, axis, keepdims=True) for axis in range(estimates.ndim)]
+        # A line without spread, such as a single cell, says nothing about digits.
+        places = (np.where(s > 0, _DIGITS - np.floor(np.log10(s)), -np.inf) for s in spreads)
+        digits = reduce(np.maximum, places)
+        scale = 10.0 ** digits.clip(0, _MOST_DECIMALS)
+        has_excess = (
+            np.isfinite(digits) & (digits <= _MOST_DECIMALS) & (abs(estimates) * scale < 1e15)
+        )
+        return np.where(has_excess, np.round(estimates * scale) / scale + 0.0, estimates)
 
 
 def write_long(

@@ -3,7 +3,12 @@
 import math
 import re
 import unicodedata
+from collections.abc import Collection
 from enum import IntEnum
+
+import numpy as np
+
+from .._types import Floats
 
 #: Text files hold only text; workbooks and Parquet files hold numbers too.
 type Cell = str | int | float
@@ -34,6 +39,18 @@ _TO_PYTHON = {
 }
 
 
+class MissingCodes:
+    """What a user says stands for a missing value. A number matches however it is spelt."""
+
+    def __init__(self, codes: Collection[str]) -> None:
+        numbers = {code: plain_number(code) for code in codes}
+        self._numbers = [number for number in numbers.values() if math.isfinite(number)]
+        self.words = {code.strip().lower() for code in codes if numbers[code] not in self._numbers}
+
+    def blanked(self, values: Floats) -> Floats:
+        return np.where(np.isin(values, self._numbers), np.nan, values) if self._numbers else values
+
+
 def plain_number(cell: Cell) -> float:
     """The cell as programs write numbers, else NaN. This is the quick way that most cells take."""
     try:
@@ -56,12 +73,12 @@ def is_almost_number(word: str) -> bool:
     return bool(_ALMOST_NUMBER.fullmatch(word))
 
 
-def kind(cell: Cell) -> Kind:
+def kind(cell: Cell, missing: Collection[str] = ()) -> Kind:
     """What a cell that is no plain number holds."""
     text = unicodedata.normalize("NFKC", str(cell)).strip()
     if not text:
         return Kind.EMPTY
-    if text.lower() in _MISSING:
+    if text.lower() in _MISSING or text.lower() in missing:
         return Kind.MISSING
     is_number = any(numeral.fullmatch(text) for numeral in _NUMERALS.values())
     return Kind.NUMBER if is_number else Kind.WORD

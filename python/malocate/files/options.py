@@ -26,6 +26,8 @@ class ReadOptions:
     columns: tuple[str, ...] = ()
     #: Columns to leave out.
     drop: tuple[str, ...] = ()
+    #: What stands for a missing value, besides an empty cell and the usual names such as NA.
+    missing: tuple[str, ...] = ()
     header: bool | None = None
     #: What an empty row means in a table without row labels.
     empty_rows: Literal["keep", "skip"] | None = None

@@ -5,15 +5,18 @@ from collections import Counter
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
 from .. import _checks
 from .._types import Floats, Indices, ValueRange
 from ..data.observations import Observations, as_observations
+from .formats import stem_of, suffix_of
 from .grid import parsing
-from .layout import Layout, find_layout, record_keys
-from .numerals import Kind
+from .keys import record_keys
+from .layout import Layout, find_layout
+from .numerals import Kind, MissingCodes
 from .options import ReadOptions
 from .sheet import Sheet
 
@@ -40,6 +43,8 @@ class Table:
     #: The headings of the columns that label rows, and each row label's part in each of them.
     row_names: tuple[str, ...] = ()
     row_parts: dict[str, tuple[str, ...]] = field(default_factory=dict)
+    #: Whether the file declares that (i, j) and (j, i) are one cell. It then gives both.
+    symmetric: bool = False
 
     def check_range(self, market: str, limits: ValueRange | None) -> None:
         check_range(self.markets[market].values, limits, lambda k: self.where(market, k))
@@ -49,7 +54,7 @@ def check_range(values: Floats, limits: ValueRange | None, where: Callable[[int]
     """Reports the first value outside `limits` with its place in the file."""
     if limits and len(outside := np.flatnonzero((values < limits[0]) | (values > limits[1]))):
         raise ValueError(
-            f"{where(outside[0])}: {values[outside[0]]:.15g} is outside "
+            f"{where(int(outside[0]))}: {values[outside[0]]:.15g} is outside "
             f"the value range {limits[0]:g} to {limits[1]:g}"
         )
 
@@ -61,6 +66,7 @@ def read_table(path: str | os.PathLike[str], options: ReadOptions | None = None)
     ----------
     path
         An .xlsx, .parquet, .npy or .mtx file; any other is read as delimited text.
+        Text and .mtx may be packed as .gz.
     options
         What the file leaves open.
 
@@ -70,10 +76,10 @@ def read_table(path: str | os.PathLike[str], options: ReadOptions | None = None)
         If the file is malformed or ambiguous. The message names the place and the remedy.
     """
     path, options = Path(path), options or ReadOptions()
-    if path.suffix.lower() in {".npy", ".mtx"}:
-        if options != ReadOptions():
+    if suffix_of(path) in {".npy", ".mtx"}:
+        if options != ReadOptions(missing=options.missing):
             raise ValueError(f"{path} is a bare matrix: the options for tables do not apply")
-        table = _read_array(path)
+        table = _read_array(path, MissingCodes(options.missing))
     else:
         table = _read_sheet(Sheet(path, options), options)
     if not any(map(len, table.markets.values())):
@@ -81,36 +87,34 @@ def read_table(path: str | os.PathLike[str], options: ReadOptions | None = None)
     return table
 
 
-def _read_array(path: Path) -> Table:
+def _read_array(path: Path, missing: MissingCodes) -> Table:
     path.open("rb").close()  # a missing file is not a malformed one
-    if path.suffix.lower() == ".npy":
+    content: Any
+    if suffix_of(path) == ".npy":
         with parsing(path, ".npy"):
-            content = np.lib.format.open_memmap(path, mode="r")
+            content, symmetric = np.lib.format.open_memmap(path, mode="r"), False
     else:
-        import scipy.io
+        from .matrix_market import read_matrix_market
 
-        with parsing(path, "Matrix Market"):
-            if scipy.io.mminfo(path)[2] > 2 * path.stat().st_size:
-                raise ValueError("it declares more entries than it can hold")
-            content = scipy.io.mmread(path, spmatrix=False)
-    stacked = content.ndim == 3
-    layers = {str(k): m for k, m in enumerate(content, 1)} if stacked else {path.stem: content}
-    markets = {
-        name: as_observations(layer, str(path), allow_empty=True) for name, layer in layers.items()
-    }
-    for data in markets.values():
+        content, symmetric = read_matrix_market(path)
+    stacked = len(content.shape) == 3
+    layers = {str(k): m for k, m in enumerate(content, 1)} if stacked else {stem_of(path): content}
+    markets = {}
+    for name, layer in layers.items():
+        data = as_observations(layer, str(path), allow_empty=True)
         _checks.factorable(str(path), data.shape)
+        markets[name] = data[~np.isnan(missing.blanked(data.values))]
 
     def where(market: str, k: int) -> str:
         return f"{path}, row {markets[market].rows[k] + 1}, column {markets[market].cols[k] + 1}"
 
     summary = f"{path}: {'a stack of matrices' if stacked else 'a matrix'}"
-    return Table(markets, summary, where, "market" if stacked else None)
+    return Table(markets, summary, where, "market" if stacked else None, symmetric=symmetric)
 
 
 def _read_sheet(sheet: Sheet, options: ReadOptions) -> Table:
     layout = find_layout(sheet, options)
-    values = sheet.numbers(layout.values)
+    values = sheet.values(layout.values)
     row_axis = _Axis(sheet, layout.row) if layout.row else None
     col_axis = _Axis(sheet, layout.col) if layout.col else None
     positions = None if row_axis else _row_positions(sheet, options)
@@ -202,7 +206,7 @@ def _first_positions(keys: Indices, n_keys: int) -> Indices:
 
 def _split(sheet: Sheet, market: int | None) -> dict[str, Indices]:
     if market is None:
-        return {sheet.path.stem: np.arange(len(sheet.lines))}
+        return {stem_of(sheet.path): np.arange(len(sheet.lines))}
     names, codes = sheet.labels(market)
     groups = np.split(np.argsort(codes, kind="stable"), np.cumsum(np.bincount(codes))[:-1])
     groups.sort(key=lambda records: records[0])

@@ -19,6 +19,7 @@ from .options import ReadOptions
 # Titles, a header and the style of labels are judged by this many rows.
 _TOP_ROWS = 1000
 _ZERO_PADDED = re.compile(r"\s*0\d+\s*")
+_GROUPED = re.compile(r"\s*[-+]?[1-9]\d{0,2}\.\d{3}\s*")
 
 
 class Sheet:
@@ -35,15 +36,19 @@ class Sheet:
     #: The lines of the rows of empty cells that could be records.
     gaps: Indices
     kinds: NDArray[np.int8]
+    #: How many leading columns the file itself declares to be row labels.
+    index_width: int
 
     def __init__(self, path: Path, options: ReadOptions) -> None:
         grid = read_grid(path, options)
         self.path, self._grid, self._decimal = path, grid, options.decimal
-        self.delimiter = grid.delimiter
+        self.delimiter, self.index_width = grid.delimiter, grid.index_width
+        self._missing = numerals.MissingCodes(options.missing)
         self._kind = np.full(len(grid.numbers), Kind.NUMBER, np.int8)
         unusual = np.flatnonzero(~np.isfinite(grid.numbers))
         grid.numbers[unusual] = np.nan
-        self._kind[unusual] = [numerals.kind(grid.cells[code]) for code in unusual.tolist()]
+        words = self._missing.words
+        self._kind[unusual] = [numerals.kind(grid.cells[code], words) for code in unusual.tolist()]
         self._labels: dict[int, tuple[list[str], Indices]] = {}
 
         if grid.names is None:
@@ -78,7 +83,7 @@ class Sheet:
         self.names = [read_label(grid.cells[code]) for code in codes[0]] if header else None
         self._codes, self.lines = codes[int(header) :], grid.lines[rows[int(header) :]]
         # Around a worksheet's table, empty rows are margin; in a text file, someone wrote them.
-        start, end = rows[0], len(in_use) if grid.delimiter else rows[-1]
+        start, end = int(rows[0]), len(in_use) if grid.delimiter else rows[-1]
         if grid.delimiter and not header:
             start = titles[-1] if len(titles) else 0
         self.gaps = grid.lines[start + np.flatnonzero(~in_use[start:end])]
@@ -177,21 +182,28 @@ class Sheet:
             self._labels[column] = list(seen), np.array(merged, np.int64)[inverse]
         return self._labels[column]
 
+    def values(self, columns: Sequence[int]) -> Floats:
+        """These columns' measurements, with NaN for every kind of missing one."""
+        return self._missing.blanked(self.numbers(columns))
+
     def numbers(self, columns: Sequence[int]) -> Floats:
-        """These columns' values, with NaN where they are empty or marked as missing."""
+        """These columns' numbers, with NaN where they are empty or a word marks them missing."""
         codes = self._codes[:, columns]
         given = self.kinds[:, columns] >= Kind.NUMBER
 
         def first(cells: NDArray[Any]) -> str:
-            record, position = np.argwhere(cells)[0]
+            record, position = np.argwhere(cells)[0].tolist()
             cell = self._grid.cells[codes[record, position]]
             return f"{self.where(record, columns[position])}: {cell!r}"
 
         if (words := self.kinds[:, columns] == Kind.WORD).any():
-            raise ValueError(f"{first(words)} is not a number")
+            raise ValueError(
+                f"{first(words)} is not a number; if it marks a gap, pass it to --missing"
+            )
         values = self._grid.numbers[codes]
         # Where fields end in semicolons, 1.234 may well be a thousand and more.
-        if self._decimal or self.delimiter == ";" or np.isnan(values[given]).any():
+        is_open = self._decimal or self.delimiter == ";" or np.isnan(values[given]).any()
+        if is_open or self._may_be_grouped(codes, values):
             distinct, inverse = self._distinct(codes)
             readings = [
                 np.array([numerals.number(self._grid.cells[c], mark) for c in distinct])[inverse]
@@ -209,6 +221,27 @@ class Sheet:
         if (infinite := np.isinf(values)).any():
             raise ValueError(f"{first(infinite)} is too large")
         return values
+
+    def _may_be_grouped(self, codes: NDArray[np.int32], values: Floats) -> bool:
+        """Whether every point could group thousands, and the numbers without one suggest it."""
+        sizes = abs(self._missing.blanked(values))
+        if np.any((sizes >= 1000) | ((sizes > 0) & (sizes < 1)) | (sizes.round(3) > sizes)):
+            return False
+        has_point, ends_in_zero = np.zeros((2, len(self._kind)), bool)
+        for code in self._distinct(codes[~np.isnan(sizes)])[0]:
+            if not isinstance(cell := self._grid.cells[code], str):
+                if cell != round(cell):
+                    return False
+            elif "." in cell:
+                if not _GROUPED.fullmatch(cell):
+                    return False
+                has_point[code], ends_in_zero[code] = True, cell.rstrip().endswith("0")
+        pointed = has_point[codes]
+        bare = np.where(pointed, np.nan, sizes)
+        # Who writes 1.050 for a fraction writes 987.000 too; and 87 is no neighbour of 1.234.
+        largest = np.max(sizes, axis=0, where=pointed, initial=0)
+        odd = ends_in_zero[codes].any(axis=0) & (bare > 0) | (largest > 0) & (bare > 10 * largest)
+        return bool(pointed.any() and np.any(odd | (bare >= 100)))
 
     def _distinct(self, codes: NDArray[np.int32]) -> tuple[list[int], Indices]:
         """Like `np.unique` with its inverse, without sorting."""

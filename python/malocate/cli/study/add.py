@@ -73,7 +73,7 @@ def _aligned(table: Table, name: str, ledger: Ledger) -> Observations:
         if len(unknown := np.flatnonzero(found < 0)):
             label = labels[given[unknown[0]]]
             raise ValueError(
-                f"{table.where(name, unknown[0])}: market {market.name!r} has no {line} "
+                f"{table.where(name, int(unknown[0]))}: market {market.name!r} has no {line} "
                 f"{label!r}{suggestion(label, known)}"
             )
         return found
@@ -81,7 +81,7 @@ def _aligned(table: Table, name: str, ledger: Ledger) -> Observations:
     rows = positions(0, "row", data.rows, data.row_labels)
     cols = positions(1, "column", data.cols, data.col_labels)
     if len(absent := np.flatnonzero(market.cells.number(rows, cols) < 0)):
-        raise ValueError(f"{table.where(name, absent[0])} holds a cell that is not measurable")
+        raise ValueError(f"{table.where(name, int(absent[0]))} holds a cell that is not measurable")
     return Observations(rows, cols, data.values, market.shape)
 
 

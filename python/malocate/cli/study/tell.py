@@ -58,7 +58,7 @@ class _AnswerSheet:
                 "for values that were not asked for, use 'malocate study add'"
             )
         self._requests, self._items = self._counting("request"), self._counting("item") - 1
-        self._values = sheet.numbers([sheet.find("value")])[:, 0]
+        self._values = sheet.values([sheet.find("value")])[:, 0]
         shown = (name for name in ("market", "row", "col") if name in names)
         self._shown = {name: sheet.labels(sheet.find(name)) for name in shown}
         self._labels: dict[Market, dict[str, list[str]]] = {}

@@ -1,0 +1,71 @@
+"""How the columns of a sheet tell its lines apart."""
+
+import numpy as np
+
+from .._types import Indices
+from ..data.roles import never_coincide, role_of
+from .numerals import Kind
+from .sheet import Sheet
+
+# In a designed table, at least these shares of the cells are filled, and filled equally often.
+_FILLED_SHARE, _EVEN_SHARE = 0.5, 0.8
+
+
+def record_keys(sheet: Sheet, columns: list[int]) -> Indices:
+    """One number per record, equal where the labels in all these columns are."""
+    keys = np.zeros(len(sheet.lines), np.int64)
+    for count, column in enumerate(columns):
+        labels, codes = sheet.labels(column)
+        keys = np.unique(keys * len(labels) + codes, return_inverse=True)[1] if count else codes
+    return keys
+
+
+def distinct_share(sheet: Sheet, columns: list[int]) -> float:
+    return (record_keys(sheet, columns).max() + 1) / len(sheet.lines)
+
+
+def is_key(sheet: Sheet, column: int) -> bool:
+    """Whether the column may hold labels: words, or whole numbers without a gap."""
+    numbers = sheet.plain(column)
+    return bool(np.any(sheet.kinds[:, column] == Kind.WORD) or np.all(numbers == numbers.round()))
+
+
+def is_crossed(sheet: Sheet, column: int, others: list[int]) -> bool:
+    """Whether a column's numbers meet the labels of `others` by design, as no measurement does."""
+    own, other = record_keys(sheet, [column]), record_keys(sheet, others)
+    repeats = np.bincount(record_keys(sheet, [column, *others]))
+    is_even = np.bincount(repeats).max() >= _EVEN_SHARE * len(repeats)
+    is_filled = len(repeats) > _FILLED_SHARE * (own.max() + 1) * (other.max() + 1)
+    return bool(is_even and is_filled) or never_coincide(own, other)
+
+
+def separating(
+    sheet: Sheet, keys: list[int], suspects: list[int], replicates: list[int]
+) -> tuple[int, int, int] | None:
+    """The first of `suspects` that differs between two records with equal `keys`, and those two."""
+    if not suspects or distinct_share(sheet, keys) == 1:
+        return None
+    cells = record_keys(sheet, keys)
+    firsts = np.unique(cells, return_index=True)[1][cells]
+    explained = distinct_share(sheet, keys + replicates) == 1
+    for column in suspects:
+        codes = record_keys(sheet, [column])
+        if not (differs := codes != codes[firsts]).any() or _is_measured(sheet, column):
+            continue
+        # Where replicates account for every repeat, only what groups them, as a site does, counts.
+        if not explained or _is_determined(sheet, column, replicates):
+            second = int(np.argmax(differs))
+            return column, int(firsts[second]), second
+    return None
+
+
+def _is_determined(sheet: Sheet, column: int, by: list[int]) -> bool:
+    return distinct_share(sheet, [*by, column]) == distinct_share(sheet, by)
+
+
+def _is_measured(sheet: Sheet, column: int) -> bool:
+    """Whether a column is a serial number or another measurement, and so groups nothing."""
+    if sheet.is_text(column) or role_of(sheet.title(column)) == "factor":
+        return False
+    share = distinct_share(sheet, [column])
+    return share == 1 or (share > 0.5 and not is_key(sheet, column))
