@@ -170,10 +170,15 @@ def _key_column(table: Features, labels: Labels) -> int | None:
     """The column that holds labels, in a frame that has no index."""
     known = set(labels)
     for number, levels in table.levels.items():
-        # A column of parents also holds labels, but few and over again.
-        if 2 * len(known.intersection(levels)) > len(table):
+        # A column of parents also holds labels, but it repeats them and seldom comes first.
+        may_be_key = number == 0 or len(levels) == len(table)
+        if may_be_key and 2 * len(known.intersection(levels)) > len(table):
             return number
-    return 0 if table.names and known <= set(table.column(0)) else None
+    if not table.names:
+        return None
+    # Text that never repeats is useless as a feature, so it was meant as labels.
+    are_names = 1 < len(table) == len(table.levels.get(0, ())) and len(table.names) > 1
+    return 0 if are_names or known <= set(table.column(0)) else None
 
 
 def _read_features(given: Any, labels: Labels | None, size: int) -> Features | None:
