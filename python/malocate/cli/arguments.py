@@ -60,6 +60,7 @@ def add_reader_options(parser: argparse.ArgumentParser) -> None:
     add_list("--row", "what identifies a matrix row")
     add_list("--col", "long tables: what identifies a matrix column")
     add("--value", metavar="COLUMN", help="long tables: the measurements")
+    add_list("--traits", "long tables: several columns of measurements, each a market")
     add("--market", metavar="COLUMN", help="split the table into markets by this column")
     add_list("--columns", "wide tables: the only columns with measurements")
     add_list("--drop", "columns to leave out")

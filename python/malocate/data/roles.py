@@ -1,6 +1,7 @@
 """What a table's column is for, by its name or by what it holds."""
 
 import re
+from functools import lru_cache
 
 import numpy as np
 
@@ -24,6 +25,7 @@ _ROLES = {
 }
 
 
+@lru_cache(maxsize=1 << 17)  # a table of markers has 50,000 names, each asked for many times
 def role_of(name: str) -> str | None:
     """What a column's name says it is for, whatever its case, spaces and punctuation."""
     letters = re.sub(r"[\W_]", "", name.casefold())

@@ -7,7 +7,7 @@ from itertools import takewhile
 import numpy as np
 
 from ..data.roles import role_of
-from .keys import distinct_share, is_crossed, is_key, record_keys, separating
+from .keys import distinct_share, is_crossed, is_determined, is_key, record_keys, separating
 from .numerals import Kind
 from .options import ReadOptions
 from .sheet import Sheet
@@ -35,7 +35,11 @@ def find_layout(sheet: Sheet, options: ReadOptions) -> Layout:
     row, col = sheet.select(options.row), sheet.select(options.col)
     values = sheet.select(options.columns) if options.value is None else [sheet.find(options.value)]
     market = None if options.market is None else sheet.find(options.market)
-    dropped = set(sheet.select(options.drop))
+    dropped = set(sheet.select(options.drop + options.features))
+    if options.traits:
+        if values:
+            raise ValueError("--traits takes the place of --value and --columns")
+        values = sheet.select(options.traits)
     if options.columns:
         values = [column for column in values if column not in {*dropped, *row, market}]
     taken = [*row, *col, *values, market]
@@ -46,7 +50,7 @@ def find_layout(sheet: Sheet, options: ReadOptions) -> Layout:
         market = named[0]
         free.remove(market)
 
-    asks_long = options.layout == "long" or bool(col) or options.value is not None
+    asks_long = options.layout == "long" or bool(col) or options.value is not None or options.traits
     asks_wide = options.layout == "wide" or bool(options.columns)
     if asks_long and asks_wide:
         raise ValueError("--col and --value describe a long table, and --columns a wide one")
@@ -64,10 +68,29 @@ def find_layout(sheet: Sheet, options: ReadOptions) -> Layout:
     return layout
 
 
+def row_descriptions(
+    sheet: Sheet, layout: Layout, options: ReadOptions, everything: bool
+) -> list[int]:
+    """The `features` and, with `everything`, all other columns that have one entry for a row."""
+    keys = [*layout.row, *([] if layout.market is None else [layout.market])]
+    features = sheet.select(options.features)
+    others = set(range(sheet.width)) - {*keys, *layout.col, *layout.values} if everything else ()
+    columns = sorted({*features, *others})
+    if layout.row and distinct_share(sheet, keys) < 1:
+        varying = {column for column in columns if not is_determined(sheet, column, keys)}
+        if unfit := [column for column in features if column in varying]:
+            raise ValueError(
+                f"{sheet.path}: {sheet.title(unfit[0])} differs between the lines of one "
+                f"{sheet.listing(layout.row)}, so it is no feature of the rows"
+            )
+        return [column for column in columns if column not in varying]
+    return columns
+
+
 def _refuse_false_repeats(sheet: Sheet, layout: Layout, free: list[int]) -> None:
     """Lines with one key are averaged, which is wrong if a site or a year tells them apart."""
     keys = [*layout.row, *layout.col, *([] if layout.market is None else [layout.market])]
-    unused = [column for column in free if column not in {*keys, *layout.values}]
+    unused = sorted(set(free) - {*keys, *layout.values})
     replicates = _named(sheet, unused, "replicate")
     harmless = [*replicates, *_named(sheet, unused, "aside", "plot")]
     if "request" in (sheet.names or ()):  # a sheet for answers, whose items number its lines
@@ -129,8 +152,10 @@ def _candidates(sheet: Sheet, free: list[int], needed: int) -> list[int]:
     replicates = _named(sheet, kept, "replicate")
     if len(kept) - len(replicates) >= needed:
         kept = [column for column in kept if column not in replicates]
-    if sheet.names is None and len(kept) == 4 and np.all(sheet.plain(kept[3]) > _TIMESTAMP):
-        return kept[:3]
+    if sheet.names is None and len(kept) == 4:  # user, item, rating, time
+        return kept[
+            : 4 - bool(sheet.delimiter == "::" or np.all(sheet.plain(kept[3]) > _TIMESTAMP))
+        ]
     return kept
 
 
@@ -160,7 +185,7 @@ def _is_long(sheet: Sheet, row: list[int], free: list[int], market: int | None) 
         return False
     # Behind an index, three columns of numbers are as likely to be a matrix with numbered rows.
     numbers_tell = (pairs_differ or not is_key(sheet, rest[1])) and not _is_frame_index(sheet, 0)
-    if len(rest) == 2 and (text or numbers_tell):
+    if len(rest) == 2 and (text or numbers_tell or sheet.delimiter == "::"):
         return True
     raise ValueError(
         f"{sheet.path} may list one cell a line or hold a matrix of {len(columns)} columns; "
@@ -186,7 +211,7 @@ def _long(sheet: Sheet, given: Layout, free: list[int]) -> Layout:
     if len(rest) == (not row) + (not col):
         row = row or [rest.pop(0)]
         col = col or [rest.pop(0)]
-    found = {"--row": row, "--col": col, "--value": len(values) == 1}
+    found = {"--row": row, "--col": col, "--value": given.values or len(values) == 1}
     if missing := [option for option, columns in found.items() if not columns]:
         raise ValueError(
             f"{sheet.path} lists one cell a line, but its columns' roles are unclear; pass "

@@ -9,8 +9,8 @@ from typing import Any, Literal, Self
 class ReadOptions:
     """How to read a table. Whatever is left unset is worked out from the file.
 
-    A column is given by its name in any letter case, or by its position from 1. `columns` and
-    `drop` also take inclusive ranges such as ``first:last``.
+    A column is given by its name in any letter case, or by its position from 1. Lists of columns
+    also take inclusive ranges such as ``first:last``.
     """
 
     layout: Literal["long", "wide"] | None = None
@@ -20,6 +20,10 @@ class ReadOptions:
     col: tuple[str, ...] = ()
     #: Long tables: the column of measurements.
     value: str | None = None
+    #: Long tables: several columns of measurements, each of which makes a market.
+    traits: tuple[str, ...] = ()
+    #: Columns that describe the rows, such as a respondent's age.
+    features: tuple[str, ...] = ()
     #: The column that splits the table into markets.
     market: str | None = None
     #: Wide tables: the only columns that hold measurements.

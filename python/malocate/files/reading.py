@@ -1,9 +1,9 @@
 """Files as labelled observations, one set per market."""
 
 import os
-from collections import Counter
 from collections.abc import Callable
 from dataclasses import dataclass, field
+from functools import cache
 from pathlib import Path
 from typing import Any
 
@@ -11,19 +11,17 @@ import numpy as np
 
 from .. import _checks
 from .._types import Floats, Indices, ValueRange
+from ..data.features import Features
 from ..data.observations import Observations, as_observations
 from .formats import stem_of, suffix_of
 from .grid import parsing
-from .keys import record_keys
-from .layout import Layout, find_layout
-from .numerals import Kind, MissingCodes
+from .keys import JOINER, Labelling, split_markets
+from .layout import Layout, find_layout, row_descriptions
+from .lines import features_of
+from .numerals import MissingCodes
 from .options import ReadOptions
 from .sheet import Sheet
 
-#: Joins the parts of a label that comes from several columns.
-JOINER = " / "
-#: The market of the records whose market cell is empty.
-BLANK_MARKET = "(blank)"
 # A column is pointed out if its values lie this many times as far from the centre as is typical.
 _ODD_SCALE = 5
 
@@ -45,6 +43,8 @@ class Table:
     row_parts: dict[str, tuple[str, ...]] = field(default_factory=dict)
     #: Whether the file declares that (i, j) and (j, i) are one cell. It then gives both.
     symmetric: bool = False
+    #: Gives the columns that describe a market's rows: the `features`, or else every such column.
+    described: Callable[[str, bool], Features] | None = None
 
     def check_range(self, market: str, limits: ValueRange | None) -> None:
         check_range(self.markets[market].values, limits, lambda k: self.where(market, k))
@@ -115,12 +115,12 @@ def _read_array(path: Path, missing: MissingCodes) -> Table:
 def _read_sheet(sheet: Sheet, options: ReadOptions) -> Table:
     layout = find_layout(sheet, options)
     values = sheet.values(layout.values)
-    row_axis = _Axis(sheet, layout.row) if layout.row else None
-    col_axis = _Axis(sheet, layout.col) if layout.col else None
+    row_axis = Labelling(sheet, layout.row) if layout.row else None
+    col_axis = Labelling(sheet, layout.col) if layout.col else None
     positions = None if row_axis else _row_positions(sheet, options)
 
-    markets, lines = {}, {}
-    for name, records in _split(sheet, layout.market).items():
+    markets, lines, firsts = {}, {}, {}
+    for group, records in split_markets(sheet, layout.market, stem_of(sheet.path)).items():
         row_labels: list[str] | None = None
         if row_axis:
             rows, row_labels = row_axis.number(records, ordered=bool(col_axis))
@@ -128,16 +128,27 @@ def _read_sheet(sheet: Sheet, options: ReadOptions) -> Table:
             rows = positions
         elif positions is not None:
             rows, row_labels = np.arange(len(records)), [str(k + 1) for k in positions[records]]
-        cols, col_labels, at, found = _cells(sheet, layout, col_axis, records, values[records])
         height = len(row_labels) if row_labels else len(rows) + len(_kept_gaps(sheet, options))
-        shape = height, len(col_labels or layout.values)
-        markets[name] = Observations(
-            rows[at], cols, found, shape, row_labels=row_labels, col_labels=col_labels
-        )
-        lines[name] = sheet.lines[records[at]]
+        for name, part in _traits(sheet, layout, options, group, values[records]).items():
+            cols, col_labels, at, found = _cells(sheet, layout, col_axis, records, part)
+            shape = height, len(col_labels or layout.values)
+            markets[name] = Observations(
+                rows[at], cols, found, shape, row_labels=row_labels, col_labels=col_labels
+            )
+            lines[name] = sheet.lines[records[at]]
+            firsts[name] = np.full(height, -1)
+            firsts[name][rows[::-1]] = records[::-1]
+
+    @cache
+    def described(everything: bool) -> Features:
+        return features_of(sheet, row_descriptions(sheet, layout, options, everything))
 
     summary = _describe(sheet, layout, [axis for axis in (row_axis, col_axis) if axis])
-    if sheet.names and not options.columns and (odd := _on_another_scale(values)):
+    if (
+        sheet.names
+        and not (options.columns or options.traits)
+        and (odd := _on_another_scale(values))
+    ):
         summary += (
             f"; on another scale than the rest: {sheet.listing([layout.values[k] for k in odd])} "
             "(--drop or --columns leaves out what is no measurement)"
@@ -146,14 +157,29 @@ def _read_sheet(sheet: Sheet, options: ReadOptions) -> Table:
         markets,
         summary,
         lambda market, k: sheet.place(lines[market][k]),
-        None if layout.market is None else sheet.title(layout.market),
+        "trait"
+        if options.traits
+        else None
+        if layout.market is None
+        else sheet.title(layout.market),
         tuple(sheet.names[column] if sheet.names else "" for column in layout.row),
         dict(zip(row_axis.labels, row_axis.parts, strict=True)) if row_axis else {},
+        described=lambda market, everything: described(everything).take(firsts[market]),
     )
 
 
+def _traits(
+    sheet: Sheet, layout: Layout, options: ReadOptions, group: str, values: Floats
+) -> dict[str, Floats]:
+    """The markets that one group of records makes, and their values."""
+    if not options.traits:
+        return {group: values}
+    prefix = "" if layout.market is None else group + JOINER
+    return {prefix + name: values[:, [k]] for k, name in enumerate(sheet.titles(layout.values))}
+
+
 def _cells(
-    sheet: Sheet, layout: Layout, axis: _Axis | None, records: Indices, values: Floats
+    sheet: Sheet, layout: Layout, axis: Labelling | None, records: Indices, values: Floats
 ) -> tuple[Indices, list[str] | None, Indices, Floats]:
     """The column of each value in these records, the columns' labels, its record, and itself."""
     at, cols = np.nonzero(~np.isnan(values))
@@ -163,54 +189,7 @@ def _cells(
         return numbered[at], labels, at, found
     if sheet.names is None:
         return cols, None, at, found
-    labels = [sheet.title(column) for column in layout.values]
-    name, count = Counter(labels).most_common(1)[0]
-    if count > 1:
-        raise ValueError(f"{sheet.path} has {count} columns named {name!r}")
-    return cols, labels, at, found
-
-
-class _Axis:
-    """The labels that some columns give to the records."""
-
-    def __init__(self, sheet: Sheet, columns: list[int]) -> None:
-        if (blank := np.all(sheet.kinds[:, columns] == Kind.EMPTY, axis=1)).any():
-            raise ValueError(f"{sheet.where(int(np.argmax(blank)), columns[0])} has no label")
-        self.keys = record_keys(sheet, columns)
-        first = _first_positions(self.keys, int(self.keys.max()) + 1)
-        by_column = ([names[k] for k in at[first]] for names, at in map(sheet.labels, columns))
-        self.parts: list[tuple[str, ...]] = list(zip(*by_column, strict=True))
-        self.labels = [JOINER.join(parts).strip() for parts in self.parts]
-        if len(set(self.labels)) < len(self.labels):
-            label = Counter(self.labels).most_common(1)[0][0]
-            raise ValueError(f"{sheet.path}: two different keys join to the one label {label!r}")
-
-    def number(self, records: Indices, *, ordered: bool) -> tuple[Indices, list[str]]:
-        """Numbers the labels of `records` as they appear or, if `ordered`, integers by size."""
-        keys = self.keys[records]
-        first = _first_positions(keys, len(self.labels))
-        present = keys[np.sort(first[first < len(keys)])].tolist()
-        if ordered and all(self.labels[key].isdecimal() for key in present):
-            present.sort(key=lambda key: float(self.labels[key]))
-        numbers = np.empty(len(self.labels), np.int64)
-        numbers[present] = np.arange(len(present))
-        return numbers[keys], [self.labels[key] for key in present]
-
-
-def _first_positions(keys: Indices, n_keys: int) -> Indices:
-    """Where each key first stands, or `len(keys)` if nowhere."""
-    first = np.full(n_keys, len(keys))
-    np.minimum.at(first, keys, np.arange(len(keys)))
-    return first
-
-
-def _split(sheet: Sheet, market: int | None) -> dict[str, Indices]:
-    if market is None:
-        return {stem_of(sheet.path): np.arange(len(sheet.lines))}
-    names, codes = sheet.labels(market)
-    groups = np.split(np.argsort(codes, kind="stable"), np.cumsum(np.bincount(codes))[:-1])
-    groups.sort(key=lambda records: records[0])
-    return {names[codes[records[0]]] or BLANK_MARKET: records for records in groups}
+    return cols, list(sheet.titles(layout.values)), at, found
 
 
 def _row_positions(sheet: Sheet, options: ReadOptions) -> Indices:
@@ -240,7 +219,7 @@ def _on_another_scale(values: Floats) -> list[int]:
         return used[distances > _ODD_SCALE * typical].tolist() if typical else []
 
 
-def _describe(sheet: Sheet, layout: Layout, axes: list[_Axis]) -> str:
+def _describe(sheet: Sheet, layout: Layout, axes: list[Labelling]) -> str:
     market = [] if layout.market is None else [layout.market]
     unused = sorted(set(range(sheet.width)) - {*layout.row, *layout.col, *layout.values, *market})
     roles = {

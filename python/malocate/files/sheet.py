@@ -1,6 +1,7 @@
 """A grid as a table: where it starts, what its columns are called, and what they hold."""
 
 import re
+from collections import Counter
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
@@ -109,6 +110,14 @@ class Sheet:
 
     def title(self, column: int) -> str:
         return (self.names and self.names[column]) or str(column + 1)
+
+    def titles(self, columns: Sequence[int]) -> tuple[str, ...]:
+        """Of columns that must be told apart by them."""
+        titles = tuple(map(self.title, columns))
+        for name, count in Counter(titles).most_common(1):
+            if count > 1:
+                raise ValueError(f"{self.path} has {count} columns named {name!r}")
+        return titles
 
     def where(self, record: int, column: int | None = None) -> str:
         place = self.place(int(self.lines[record]))

@@ -111,6 +111,8 @@ def _write_workbook(file: IO[bytes], names: Sequence[str], columns: Sequence[Col
     formats = {
         n: "@" for n, column in zip(names, columns, strict=False) if isinstance(column, Text)
     }
+    if not len(columns[0]):  # jetxl needs a row, which may be blank
+        columns = [np.array([np.nan])] * len(columns)
     book = jetxl.write_sheet_arrow_to_bytes(
         _arrow_table(names, columns),
         "malocate",
