@@ -104,7 +104,7 @@ def _connected(path: Path) -> Iterator[sqlite3.Connection]:
         raise OSError(code, os.strerror(code), str(path))
     try:
         uri = f"{path.as_uri()}?mode=rw"
-        connection = sqlite3.connect(uri, _PATIENCE_SECONDS, isolation_level=None, uri=True)
+        connection = sqlite3.connect(uri, timeout=_PATIENCE_SECONDS, isolation_level=None, uri=True)
         with closing(connection):  # which rolls back what is not committed
             connection.text_factory = lambda text: text.decode(errors="replace")
             # The rollback journal keeps a study in one file. EXTRA also flushes its deletion,
