@@ -2,7 +2,7 @@
 
 from ._runtime import ConvergenceWarning
 from .allocation import Market, MarketResult, Request, Result, Run, allocate
-from .confidence import ErrorBound, estimate_error
+from .confidence import ErrorBound, Ranking, estimate_error
 from .data.axis import Axis
 from .data.observations import Observations
 from .kernels.pairs import DoubleSamples, double_samples
@@ -24,6 +24,7 @@ __all__ = [
     "MarketResult",
     "MarketStatus",
     "Observations",
+    "Ranking",
     "Request",
     "Result",
     "Run",

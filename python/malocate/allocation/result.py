@@ -9,6 +9,9 @@ import numpy as np
 
 from .. import _checks
 from ..confidence import ErrorBound
+from ..confidence.draws import Draws
+from ..confidence.means import Means, line_means
+from ..confidence.ranking import Ranking, rank_rows
 from ..data.market import Market
 from ..data.observations import Observations
 from ..model import Completion
@@ -36,6 +39,32 @@ class MarketResult:
     spent: float
     _curve: Curve | None = field(repr=False)
     _size: int = field(repr=False)
+    _top: int | None = field(repr=False)
+
+    @property
+    def variance(self) -> float:
+        """Of the market's values: the error of guessing their mean everywhere."""
+        return float(self.observations.values.var()) if len(self.observations) else math.nan
+
+    def row_means(self, confidence: float = 0.95) -> Means:
+        """Each row's mean over its measurable cells, with an interval."""
+        return self._means(0, confidence)[0]
+
+    def col_means(self, confidence: float = 0.95) -> Means:
+        """Each column's mean over its measurable cells, with an interval."""
+        return self._means(1, confidence)[0]
+
+    def ranking(self, top: int | None = None, confidence: float = 0.95) -> Ranking:
+        """The rows by their means. `top` is by default the goal's, or else 1."""
+        top = _checks.integer("top", (self._top or 1) if top is None else top, 1)
+        means, errors = self._means(0, confidence)
+        return rank_rows(*means, means.high - means.estimate, errors, top)
+
+    def _means(self, side: int, confidence: float) -> tuple[Means, np.ndarray]:
+        rows, cols, values = self.observations.asked
+        unknown = np.full(len(rows), np.nan), np.zeros(len(rows), np.int64)
+        draws = Draws.of(self.market, side, rows, cols, values, *unknown)
+        return line_means(draws, _checks.probability("confidence", confidence))
 
     def budget_to_reach(self, target_error: float) -> float:
         """A forecast of the further budget that brings the error down to `target_error`.
@@ -62,6 +91,8 @@ class Result(Mapping[str, MarketResult]):
     spent: float
     #: A step for every fit on the way, ending with the returned ones.
     history: tuple[Step, ...]
+    goal: str = "cells"
+    top: int | None = None
 
     def __getitem__(self, name: str) -> MarketResult:
         return self._markets[name]
@@ -116,4 +147,5 @@ def _market_result(ledger: Ledger) -> MarketResult:
         ledger.spent,
         fit_curve(points, ledger.market),
         ledger.size,
+        None,
     )

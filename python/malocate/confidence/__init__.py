@@ -2,5 +2,6 @@
 
 from .bound import ErrorBound
 from .estimate import estimate_error
+from .ranking import Ranking
 
-__all__ = ["ErrorBound", "estimate_error"]
+__all__ = ["ErrorBound", "Ranking", "estimate_error"]
