@@ -97,9 +97,9 @@ def test_a_text_column_is_named(fit, frame):
         fit(frame({"size": [1.0, 2.0], "town": ["Nice", "Lille"]}))
 
 
-@each_imputer
+@pytest.mark.parametrize("imputer", [estimators.SoftImpute, estimators.IterativeSVD])
 @pytest.mark.parametrize("frame", [pd.DataFrame, pl.DataFrame])
-def test_an_imputer_names_a_text_column(imputer, frame):
+def test_an_imputer_of_numbers_names_a_text_column(imputer, frame):
     with pytest.raises(ValueError, match="'town'"):
         imputer().fit(frame({"size": [1.0, 2.0], "town": ["Nice", "Lille"]}))
 

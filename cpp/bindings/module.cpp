@@ -6,6 +6,7 @@ namespace malocate::bindings {
 void bind_svd(py::module_& module);
 void bind_lasso(py::module_& module);
 void bind_pairs(py::module_& module);
+void bind_normal(py::module_& module);
 void bind_completion(py::module_& module);
 
 }  // namespace malocate::bindings
@@ -17,5 +18,6 @@ PYBIND11_MODULE(MALOCATE_MODULE, module) {
   bind_svd(module);
   bind_lasso(module);
   bind_pairs(module);
+  bind_normal(module);
   bind_completion(module);
 }

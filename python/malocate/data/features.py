@@ -171,6 +171,8 @@ def _read_column(cells: NDArray[Any]) -> tuple[Floats, Labels]:
         return since / _DAY, ()
     codes, levels = _categories(cells.tolist())
     kinds = {type(level).__name__ for level in levels}
+    if kinds == {"bool"}:
+        return codes, levels
     if all(isinstance(level, Number | np.bool_) for level in levels) and not kinds & _DURATIONS:
         numbers = np.array(levels, np.float64)
     elif kinds <= _DATES or kinds <= _DURATIONS:

@@ -38,7 +38,8 @@ class Imputer(OneToOneFeatureMixin, TransformerMixin, BaseEstimator, metaclass=A
     def fit_transform(self, X: Data, y: object = None) -> Table:
         """Learns from `X`, and returns a copy with its missing cells filled."""
         table, missing = self._read(X, fitting=True)
-        return fill_cells(table, missing, self._fit_table(table, missing))
+        filled = fill_cells(table, missing, self._fit_table(table, missing))
+        return self._written(X, table, missing, filled)
 
     def transform(self, X: Data) -> Table:
         """Fills the missing cells of new rows, each on its own, without refitting."""
@@ -46,8 +47,12 @@ class Imputer(OneToOneFeatureMixin, TransformerMixin, BaseEstimator, metaclass=A
         table, missing = self._read(X, fitting=False)
         filled = table.copy()
         if (rows := self._rows_to_fold_in(missing)).any():
-            table, missing = table[rows], missing[rows]
-            filled[rows] = fill_cells(table, missing, self._fold_in(table, missing))
+            part = table[rows], missing[rows]
+            filled[rows] = fill_cells(*part, self._fold_in(*part))
+        return self._written(X, table, missing, filled)
+
+    def _written(self, X: Data, table: Table, missing: Mask, filled: Table) -> Table:
+        """The result for `X`, which was read as `table`."""
         return filled
 
     def _rows_to_fold_in(self, missing: Mask) -> Mask:
@@ -68,6 +73,9 @@ class Imputer(OneToOneFeatureMixin, TransformerMixin, BaseEstimator, metaclass=A
             if hasattr(X, "columns"):
                 as_observations(X, "X", allow_empty=True)  # names the column at fault, if one is
             raise
+        return self._checked(table, fitting=fitting)
+
+    def _checked(self, table: Table, *, fitting: bool) -> tuple[Table, Mask]:
         missing = np.isnan(table)
         if fitting and missing.all():
             raise ValueError("X has no observations: every cell is missing")
