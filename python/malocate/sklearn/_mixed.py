@@ -7,6 +7,7 @@ import numpy as np
 from .._types import Floats, Labels
 from ..data.features import read_features
 from ..data.labels import listed, places
+from ._imputer import Table
 
 #: By column number, the categories that its codes stand for.
 type Categories = dict[int, Labels]
@@ -50,7 +51,7 @@ def to_codes(X: Any, known: Categories | None) -> tuple[Floats, Categories]:
     return table, known
 
 
-def from_codes(X: Any, filled: Floats, holed: Floats, categories: Categories) -> Any:
+def from_codes(X: Any, filled: Table, holed: Table, categories: Categories) -> Any:
     """An array of objects: `X` with the cells that are NaN in `holed` taken from `filled`."""
     cells = filled.astype(object)
     for at, levels in categories.items():
