@@ -5,8 +5,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from hypothesis.extra.numpy import array_shapes, arrays
 from malocate.data.observations import as_observations
-from malocate.model import api
-from malocate.model.bayes import Assumptions
+from malocate.model import search
 from skimage import data as pictures
 
 BAYESIAN = ["auto", "fast"]
@@ -155,7 +154,7 @@ def test_keeps_a_component_that_the_pattern_gives_away():
     assert error(ma.complete(table, "fast"), truth) < 0.03
 
 
-def test_blending_beats_each_single_estimator_on_a_picture(picture):
+def test_auto_beats_the_other_methods_on_a_picture(picture):
     train, test = picture
     fits = {method: ma.complete(train, method, (0, 1)) for method in METHODS}
     assert rmse(fits["auto"], test) < min(rmse(fits[other], test) for other in METHODS[1:])
@@ -277,6 +276,7 @@ def test_a_huge_sparse_shape_is_never_made_dense():
     ).filter(lambda table: np.isfinite(table).any()),
     st.sampled_from(BAYESIAN),
 )
+@pytest.mark.filterwarnings("ignore::malocate.DataWarning")
 def test_any_small_table_gives_finite_answers(table, method):
     before = table.copy()
     fit = ma.complete(table, method, (-1e6, 1e6))
@@ -300,7 +300,8 @@ def test_progress_rises_to_one_and_can_interrupt(picture):
 
 
 def test_an_iteration_limit_is_reported(monkeypatch):
-    monkeypatch.setattr(api, "Assumptions", lambda: Assumptions(max_rounds=1))
+    hasty = search.Assumptions(max_rounds=1)
+    monkeypatch.setattr(search, "Assumptions", lambda **assumed: hasty)
     with pytest.warns(ma.ConvergenceWarning):
         fit = ma.complete(draw(low_rank((50, 50), 4), 1500), "fast")
     assert not fit.converged

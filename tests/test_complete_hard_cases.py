@@ -91,7 +91,8 @@ def test_a_few_wild_values_do_not_spoil_the_other_cells(seed):
     truth = low_rank(rng, 80, 40, 3)
     table = holed(rng, truth, 0.5)
     table[rng.integers(80, size=8), rng.integers(40, size=8)] = 999
-    assert error(ma.complete(table), truth) < 0.01
+    with pytest.warns(ma.DataWarning, match="left out: 999 in 8 cells"):
+        assert error(ma.complete(table), truth) < 0.01
 
 
 @pytest.mark.parametrize("seed", range(3))

@@ -210,5 +210,5 @@ def test_damaged_and_foreign_files_are_refused(fit):
 
 
 def test_a_newer_file_asks_for_an_upgrade(fit):
-    with pytest.raises(ValueError, match="version 2; upgrade"):
-        load(rewritten(fit, {"version": 2}))
+    with pytest.raises(ValueError, match="version 3; upgrade"):
+        load(rewritten(fit, {"version": 3}))

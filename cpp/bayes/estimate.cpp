@@ -30,6 +30,16 @@ double prior_doubt(const Model& model, int side) {
   return std::max<double>(doubt, own.column(kDoubt).maxCoeff());
 }
 
+// The share of a row's doubt that its mean over all its partners keeps.
+double share_in_mean(const Model& model, int side) {
+  const Side &own = model.sides[side], &other = model.sides[1 - side];
+  double share = own.has_offsets ? own.coordinates[0].variance_per_doubt : 0;
+  for (Index k = 0; k < model.rank(); ++k) {
+    share += own.coordinates[k + 1].variance_per_doubt * std::pow(other.factors().col(k).mean(), 2);
+  }
+  return std::min(share, 1.0);
+}
+
 // Back from a typical cell's mean to a single observation.
 double observation_noise(const Problem& problem, const Model& model) {
   if (problem.repeats == 0) return model.noise;
@@ -85,10 +95,24 @@ Estimate export_estimate(const Problem& problem, const Model& model) {
       estimate.noise_scales[side][layout.original[row]] = own.state(row, kNoiseScale);
     }
   }
+  for (int side : {0, 1}) {
+    const Vector<double>& partners = estimate.doubts[1 - side];
+    estimate.mean_doubts[side] = share_in_mean(model, side) * estimate.doubts[side].array() +
+                                 partners.mean() / static_cast<double>(partners.size());
+    const RowMatrix<float>& features = model.sides[side].features;
+    if (features.size() == 0) continue;
+    estimate.features[side].setZero(problem.sides[side].full_size, features.cols());
+    estimate.features[side](problem.sides[side].original, Eigen::placeholders::all) = features;
+  }
+  const Side& rows = model.sides[0];
+  estimate.spreads.setZero(estimate.factors[0].cols());
+  for (Index k = rows.has_offsets ? 0 : 1; k <= model.rank(); ++k) {
+    estimate.spreads[k > 0 ? k - 1 : model.rank()] = problem.scale * rows.coordinates[k].variance;
+  }
   estimate.offset = problem.centre + problem.scale * model.level;
   estimate.noise_variance = unit * observation_noise(problem, model);
   estimate.cells = problem.cells;
-  estimate.repeats = problem.repeats;
+  estimate.error = unit * model.error();
   estimate.repeat_variance = problem.repeats > 0
                                  ? unit * problem.repeat_variance / problem.mean_inverse_count
                                  : problem.repeat_variance;

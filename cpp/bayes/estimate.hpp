@@ -2,6 +2,7 @@
 #pragma once
 
 #include "bayes/layout.hpp"
+#include "bayes/links.hpp"
 #include "bayes/model.hpp"
 
 namespace malocate::bayes {
@@ -17,8 +18,17 @@ struct Estimate {
   double offset = 0;
   // The variance that each row adds to a prediction, and its factor in the noise variance.
   std::array<Vector<double>, 2> doubts, noise_scales;
+  // The variance of each row's mean prediction.
+  std::array<Vector<double>, 2> mean_doubts;
+  // For each column of factors[0], the variance of a typical row's entry.
+  Vector<double> spreads;
+  // Of the pattern of observed cells, if it is informative.
+  std::array<RowMatrix<float>, 2> features;
+  Links links;
   double noise_variance = 0, degrees_of_freedom = 0;
-  Index cells = 0, repeats = 0;
+  // The expected squared error on the mean of a cell like those seen.
+  double error = 0;
+  Index cells = 0;
   // The variance between repeats of a cell; infinite without any.
   double repeat_variance = 0;
   bool converged = true;

@@ -157,9 +157,7 @@ class Estimator {
     return {.relaxation = static_cast<float>(relaxation),
             .free_share = static_cast<float>(1 - rank / rows),
             .reaction = static_cast<float>(assumptions_.caution * edge),
-            .wariness = static_cast<float>(0.5 * std::pow(explained, 4)),
-            .tail = static_cast<float>(assumptions_.tail),
-            .proportional = assumptions_.proportional};
+            .wariness = static_cast<float>(0.5 * std::pow(explained, 4))};
   }
 
   Context& context_;
@@ -186,7 +184,9 @@ Estimate fit(Context& context, const Observations& data, const Assumptions& assu
   const Problem problem = lay_out(context, data);
   Estimator estimator(context, problem, assumptions, seed);
   if (start && problem.scale > 0) estimator.start_from(*start);
-  return estimator.run();
+  Estimate estimate = estimator.run();
+  estimate.links = find_links(context, problem);
+  return estimate;
 }
 
 }  // namespace malocate::bayes

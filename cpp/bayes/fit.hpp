@@ -7,15 +7,12 @@
 
 namespace malocate::bayes {
 
-// The assumptions that held-out error may choose between. The defaults suit most data.
+// The defaults suit most data.
 struct Assumptions {
   // Scales the evidence that a component needs: below 1 the fit takes in part of the noise.
   double caution = 1;
   // The most variance that the noise scales of rows, or of columns, are believed to have.
   double unevenness = 0.1;
-  // As in SweepSettings.
-  double tail = 0;
-  bool proportional = false;
   int max_rounds = 500;
 };
 

@@ -9,11 +9,13 @@ namespace {
 // Enough work to be worth handing to another thread.
 constexpr Index kCellsPerTask = 6000;
 
-// Orders the rows and sizes their batches. Returns each original row's new number.
-std::vector<std::int32_t> arrange(Layout& layout, const std::vector<std::int32_t>& lengths) {
+}  // namespace
+
+std::vector<std::int32_t> arrange(Batches& layout, const std::vector<std::int32_t>& lengths,
+                                  Index shortest) {
   layout.full_size = std::ssize(lengths);
   for (Index row = 0; row < layout.full_size; ++row) {
-    if (lengths[row] > 0) layout.original.push_back(static_cast<std::int32_t>(row));
+    if (lengths[row] >= shortest) layout.original.push_back(static_cast<std::int32_t>(row));
   }
   std::ranges::stable_sort(layout.original, std::greater{}, [&](auto row) { return lengths[row]; });
 
@@ -31,8 +33,6 @@ std::vector<std::int32_t> arrange(Layout& layout, const std::vector<std::int32_t
   for (std::int32_t row = 0; row < layout.size(); ++row) renumbered[layout.original[row]] = row;
   return renumbered;
 }
-
-}  // namespace
 
 Problem lay_out(Context& context, const Observations& data) {
   const ObservedCells cells = collapse_repeats(context, data);
@@ -58,8 +58,8 @@ Problem lay_out(Context& context, const Observations& data) {
     lengths[0][row] = static_cast<std::int32_t>(cells.starts[row + 1] - cells.starts[row]);
   }
   for (const auto col : cells.cols) ++lengths[1][col];
-  const std::array renumbered{arrange(problem.sides[0], lengths[0]),
-                              arrange(problem.sides[1], lengths[1])};
+  const std::array renumbered{arrange(problem.sides[0], lengths[0], 1),
+                              arrange(problem.sides[1], lengths[1], 1)};
 
   context.for_each(2, [&](Index side, int) {
     Layout& layout = problem.sides[side];

@@ -16,17 +16,24 @@ struct Slot {
   Pack value, count;
 };
 
-// The observed cells as the rows see them, or as the columns do. Empty rows are left out, and the
-// rest renumbered by falling length, so that the rows of a batch are about equally long.
-struct Layout {
+// Rows renumbered by falling length, so that the rows of a batch are about equally long.
+struct Batches {
   Index full_size = 0;
   std::vector<std::int32_t> original, lengths;  // each row's number in the data, and its cells
-  std::vector<Slot> slots;
-  std::vector<Index> batch_starts;  // into slots
-  std::vector<Index> task_starts;   // into batches
+  std::vector<Index> batch_starts;              // into slots
+  std::vector<Index> task_starts;               // into batches
 
   Index size() const { return std::ssize(original); }
   Index tasks() const { return std::ssize(task_starts) - 1; }
+};
+
+// Batches the rows that have at least `shortest` cells. Returns each original row's new number.
+std::vector<std::int32_t> arrange(Batches& batches, const std::vector<std::int32_t>& lengths,
+                                  Index shortest);
+
+// The observed cells as the rows see them, or as the columns do. Empty rows are left out.
+struct Layout : Batches {
+  std::vector<Slot> slots;
 };
 
 // A matrix to complete, standardised to mean 0 and variance 1 so that float32 suffices.

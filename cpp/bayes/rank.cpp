@@ -61,7 +61,9 @@ bool prune(Model& model) {
     side.set_rank(clear ? strong : useful);
     Coordinate& offset = side.coordinates[0];
     const double chance = std::clamp(5 / std::sqrt(static_cast<double>(side.size)), 0.1, 0.5);
-    side.has_offsets = offset.resolved > chance && offset.spread > 1e3 * kNoiseFloor;
+    // Until a component is clear, even faint offsets are the best ranking of the lines.
+    side.has_offsets = (strong == 0 && offset.spread > 0) ||
+                       (offset.resolved > chance && offset.spread > 1e3 * kNoiseFloor);
     if (side.has_offsets) continue;
     model.level += side.column(kOffset).cast<double>().mean();
     side.column(kOffset).setZero();

@@ -17,8 +17,8 @@ Index count_found(const Model& model);
 // Keeps spare components behind those found, and restarts any that have faded away.
 void renew_probes(Model& model, Index cells, Random& random);
 
-// Drops the probes, and offsets that are not significant. Returns whether the spectrum has a clear
-// end, with every remaining component well resolved.
+// Drops the probes, and offsets that are not significant beside clear components. Returns whether
+// the spectrum has a clear end, with every remaining component well resolved.
 bool prune(Model& model);
 
 }  // namespace malocate::bayes

@@ -3,6 +3,7 @@
 #include <stdexcept>
 
 #include "bayes/cholesky.hpp"
+#include "core/counting_sort.hpp"
 #include "linalg/dense.hpp"
 
 namespace malocate::bayes {
@@ -14,25 +15,40 @@ constexpr Index kRowsPerTask = 32, kRowsPerCheckpoint = 512;
 }  // namespace
 
 RowPosteriors regress_rows(Context& context, const Observations& data,
-                           const RowMatrix<double>& design, Matrix<double> metric) {
+                           const RowMatrix<double>& design, Matrix<double> metric,
+                           std::span<const double> weights, bool wants_covariances) {
   const Index rank = design.cols();
-  if (design.rows() != data.n_cols || metric.rows() != rank || metric.cols() != rank) {
+  if (design.rows() != data.n_cols || metric.rows() != rank || metric.cols() != rank ||
+      (!weights.empty() && std::ssize(weights) != data.size())) {
     throw std::invalid_argument("the design does not match the data");
   }
-  const ObservedCells cells = collapse_repeats(context, data);
+  for (Index at = 0; at < data.size(); ++at) {
+    if (data.rows[at] < 0 || data.rows[at] >= data.n_rows || data.cols[at] < 0 ||
+        data.cols[at] >= data.n_cols) {
+      throw std::invalid_argument("data: an index lies outside the shape");
+    }
+  }
+  std::vector<Index> by_row(data.size());
+  const auto starts = counting_sort(
+      context, data.size(), data.n_rows, [&](Index at) { return data.rows[at]; },
+      [&](Index begin, Index end, const auto& claim) {
+        for (Index at = begin; at < end; ++at) by_row[claim(data.rows[at])] = at;
+      });
   const bool wants_doubts = !metric.isZero(0);
   factorise(metric, kRounding);
-  RowPosteriors result{RowMatrix<double>(data.n_rows, rank), Vector<double>::Zero(data.n_rows)};
+  RowPosteriors result{RowMatrix<double>(data.n_rows, rank), Vector<double>::Zero(data.n_rows),
+                       RowMatrix<double>(data.n_rows, wants_covariances ? rank * rank : 0)};
   if (rank == 0) return result;
 
   const auto solve = [&](Index row) {
-    const Index first = cells.starts[row], length = cells.starts[row + 1] - first;
+    const Index first = starts[row], length = starts[row + 1] - first;
     RowMatrix<double> seen = RowMatrix<double>::Zero(std::max<Index>(length, 1), rank);
     Vector<double> x = Vector<double>::Zero(rank);
     for (Index at = 0; at < length; ++at) {
-      const double count = cells.counts[first + at];
-      seen.row(at) = std::sqrt(count) * design.row(cells.cols[first + at]);
-      x += std::sqrt(count) * cells.means[first + at] * seen.row(at);
+      const Index cell = by_row[first + at];
+      const double root = weights.empty() ? 1 : std::sqrt(weights[cell]);
+      seen.row(at) = root * design.row(data.cols[cell]);
+      x += root * data.values[cell] * seen.row(at);
     }
     Matrix<double> precision = gram<double>(context, seen);
     precision.diagonal().array() += 1;
@@ -45,6 +61,10 @@ RowPosteriors regress_rows(Context& context, const Observations& data,
       forward_substitute(precision, x.tail(rank - k));
       result.doubts[row] += x.squaredNorm();
     }
+    if (!wants_covariances) return;
+    Matrix<double> inverse = Matrix<double>::Identity(rank, rank);
+    for (Index k = 0; k < rank; ++k) forward_substitute(precision, inverse.col(k).tail(rank - k));
+    result.covariances.row(row) = gram<double>(context, inverse).reshaped();
   };
   for (Index first = 0; first < data.n_rows; first += kRowsPerCheckpoint) {
     context.checkpoint();

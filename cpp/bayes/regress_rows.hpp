@@ -7,11 +7,14 @@ namespace malocate::bayes {
 
 struct RowPosteriors {
   RowMatrix<double> means;
-  Vector<double> doubts;  // trace(covariance · metric)
+  Vector<double> doubts;          // trace(covariance · metric)
+  RowMatrix<double> covariances;  // each flattened into a row, if asked for
 };
 
-// The exact posterior of each row z, where z ~ N(0, I) and value(i, j) ~ N(design_j · z, 1).
+// The exact posterior of each row z, where z ~ N(0, I) and value(i, j) ~ N(design_j · z, 1 / w).
+// Without `weights`, each w is 1.
 RowPosteriors regress_rows(Context& context, const Observations& data,
-                           const RowMatrix<double>& design, Matrix<double> metric);
+                           const RowMatrix<double>& design, Matrix<double> metric,
+                           std::span<const double> weights = {}, bool wants_covariances = false);
 
 }  // namespace malocate::bayes

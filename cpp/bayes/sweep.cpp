@@ -146,7 +146,7 @@ class BatchSolver {
 
   Evidence weigh_cells() const {
     const float noise = noise_, precision = 1 / noise, share = measurement_share_;
-    const float tail = settings_.tail, wariness = settings_.wariness;
+    const float wariness = settings_.wariness;
     const Pack own_doubt = rows_[kDoubt], own_scale = rows_[kNoiseScale];
     Evidence total;
     for (Index at = 0; at < length_; ++at) {
@@ -155,11 +155,7 @@ class BatchSolver {
       const Pack excess = (own_doubt + doubt) * precision;
       // Repeats average out the measurement noise, but not the part that the model misses.
       const Pack scale = own_scale * design(kNoiseScale)[at];
-      Pack weight = count / ((count * (1 - share) + share) * scale + kTiny);
-      if (tail > 0) {
-        const Pack leverage = weight * excess / (1 + weight * excess);
-        weight *= (1 + tail) / (1 + tail * (weight * square + leverage));
-      }
+      const Pack weight = count / ((count * (1 - share) + share) * scale + kTiny);
       const Pack kept = 1 / (1 + weight * excess);
       weight_[at] = weight;
       kept_[at] = kept;
@@ -195,8 +191,7 @@ class BatchSolver {
     const Pack kept = evidence.kept_weight * per_weight;
     // Noisy rows tend to be large ones, so their priors are wider.
     const Pack offset_tightness = present / (rows_[kNoiseScale] + kTiny) + (1 - present);
-    const Pack factor_tightness =
-        settings_.proportional ? offset_tightness : sqrt(offset_tightness);
+    const Pack factor_tightness = sqrt(offset_tightness);
     const Pack* last = design(kOffset);
     Pack step{}, doubt{};
     for (Index k = 0; k <= own_.rank(); ++k) {

@@ -20,10 +20,6 @@ struct SweepSettings {
   // The share of the reaction taken from actual squared residuals instead of expected ones, which
   // keeps components from forming around a few badly fitted cells.
   float wariness = 0;
-  // 1 / the degrees of freedom of Student-t noise; 0 for normal noise.
-  float tail = 0;
-  // Whether a row's components scale with its noise deviation, or only with the root of that.
-  bool proportional = false;
 };
 
 // Sums over the rows, for one coordinate. The last two are weighted by the rows' cells.

@@ -1,9 +1,13 @@
 #include "bayes/fit.hpp"
 #include "bayes/regress_rows.hpp"
 #include "bindings/support.hpp"
+#include "field/kriging.hpp"
+#include "gibbs/sampler.hpp"
 
 namespace malocate::bindings {
 namespace {
+
+using namespace py::literals;
 
 Array<double> predict_cells(const Array<double>& left, const Array<double>& right,
                             const Array<std::int64_t>& rows, const Array<std::int64_t>& cols) {
@@ -29,46 +33,145 @@ Array<double> predict_cells(const Array<double>& left, const Array<double>& righ
   return products;
 }
 
-using StartTuple = std::tuple<RowMatrix<double>, RowMatrix<double>, double, double>;
+// Borrows an array that is an attribute of `owner`.
+template <class Scalar>
+std::span<const Scalar> borrow(py::handle owner, const char* name) {
+  const py::object array = owner.attr(name);
+  if (!py::isinstance<Array<Scalar>>(array))
+    throw py::type_error(std::string(name) + ": wrong type");
+  return as_span(array.cast<Array<Scalar>>());
+}
 
-py::tuple fit_bayes(const py::object& data, const py::object& assumed,
-                    std::optional<StartTuple> earlier, std::uint64_t seed, int n_threads,
-                    const py::object& progress) {
+template <class Value>
+void read(py::handle owner, const char* name, Value& value) {
+  value = owner.attr(name).cast<Value>();
+}
+
+py::dict search(const py::object& data, const py::object& assumed, const py::object& earlier,
+                std::uint64_t seed, int n_threads, const py::object& progress) {
   const Observations observations = borrow_observations(data);
-  const bayes::Assumptions assumptions{.caution = assumed.attr("caution").cast<double>(),
-                                       .unevenness = assumed.attr("unevenness").cast<double>(),
-                                       .tail = assumed.attr("tail").cast<double>(),
-                                       .proportional = assumed.attr("proportional").cast<bool>(),
-                                       .max_rounds = assumed.attr("max_rounds").cast<int>()};
+  bayes::Assumptions assumptions;
+  read(assumed, "caution", assumptions.caution);
+  read(assumed, "unevenness", assumptions.unevenness);
+  read(assumed, "max_rounds", assumptions.max_rounds);
   std::optional<bayes::Start> start;
-  if (earlier) {
-    auto& [left, right, offset, noise_variance] = *earlier;
-    start = {{std::move(left), std::move(right)}, offset, noise_variance};
+  if (!earlier.is_none()) {
+    read(earlier, "left", start.emplace().factors[0]);
+    read(earlier, "right", start->factors[1]);
+    read(earlier, "offset", start->offset);
+    read(earlier, "noise_variance", start->noise_variance);
   }
   auto fit = run_unlocked(n_threads, progress, [&](Context& context) {
     return bayes::fit(context, observations, assumptions, start, seed);
   });
-  return py::make_tuple(std::move(fit.factors), fit.offset, std::move(fit.doubts),
-                        std::move(fit.noise_scales), fit.noise_variance, fit.degrees_of_freedom,
-                        fit.converged,
-                        py::make_tuple(fit.textbook, fit.cells, fit.repeats, fit.repeat_variance));
+  return py::dict("factors"_a = std::move(fit.factors), "offset"_a = fit.offset,
+                  "doubts"_a = std::move(fit.doubts), "mean_doubts"_a = std::move(fit.mean_doubts),
+                  "noise_scales"_a = std::move(fit.noise_scales), "noise"_a = fit.noise_variance,
+                  "spreads"_a = std::move(fit.spreads), "features"_a = std::move(fit.features),
+                  "blocks"_a = std::move(fit.links.blocks),
+                  "places"_a = std::move(fit.links.places), "freedom"_a = fit.degrees_of_freedom,
+                  "error"_a = fit.error, "cells"_a = fit.cells,
+                  "repeat_variance"_a = fit.repeat_variance, "converged"_a = fit.converged,
+                  "textbook"_a = fit.textbook);
+}
+
+py::list sample(const py::list& given_markets, const py::list& given_terms,
+                const py::object& given_schedule, std::uint64_t seed, int n_threads,
+                const py::object& progress) {
+  std::vector<gibbs::Market> markets;
+  for (const py::handle given : given_markets) {
+    gibbs::Market& market = markets.emplace_back();
+    market.rows = borrow<std::int64_t>(given, "rows");
+    market.cols = borrow<std::int64_t>(given, "cols");
+    market.low = borrow<float>(given, "low");
+    market.high = borrow<float>(given, "high");
+    market.weights = borrow<float>(given, "weights");
+    read(given, "start", market.start);
+    read(given, "noise", market.noise);
+    read(given, "noise_evidence", market.noise_evidence);
+    read(given, "has_fixed_noise", market.has_fixed_noise);
+  }
+  std::vector<gibbs::Term> terms;
+  for (const py::handle given : given_terms) {
+    gibbs::Term& term = terms.emplace_back();
+    read(given, "side", term.side);
+    read(given, "size", term.size);
+    read(given, "nodes", term.nodes);
+    read(given, "links", term.links);
+    read(given, "basis", term.basis);
+    read(given, "variances", term.variances);
+  }
+  gibbs::Schedule schedule;
+  read(given_schedule, "warm_up", schedule.warm_up);
+  read(given_schedule, "sweeps", schedule.sweeps);
+  read(given_schedule, "draws", schedule.draws);
+  auto summaries = run_unlocked(n_threads, progress, [&](Context& context) {
+    return gibbs::sample(context, markets, terms, schedule, seed);
+  });
+  py::list results;
+  for (gibbs::Summary& summary : summaries) {
+    results.append(
+        py::dict("mean"_a = std::move(summary.mean), "doubts"_a = std::move(summary.doubts),
+                 "mean_doubts"_a = std::move(summary.mean_doubts),
+                 "noises"_a = std::move(summary.noises), "draws"_a = std::move(summary.draws)));
+  }
+  return results;
+}
+
+py::tuple krige(const py::object& cells, const py::object& given_kernel,
+                const Array<std::int64_t>& rows, const Array<std::int64_t>& cols, int n_threads) {
+  const auto known_cols = borrow<std::int64_t>(cells, "cols");
+  const auto values = borrow<float>(cells, "values");
+  const Index count = std::ssize(known_cols);
+  const field::Known known{
+      borrow<std::int64_t>(cells, "starts"),
+      known_cols,
+      {values.data(), count, std::ssize(values) / std::max<Index>(count, 1)},
+      {borrow<double>(cells, "row_positions"), borrow<double>(cells, "col_positions")}};
+  field::Kernel kernel;
+  read(given_kernel, "row_reach", kernel.reach[0]);
+  read(given_kernel, "col_reach", kernel.reach[1]);
+  read(given_kernel, "smoothness", kernel.smoothness);
+  read(given_kernel, "nugget", kernel.nugget);
+  auto kriged = run_unlocked(n_threads, py::none(), [&](Context& context) {
+    return field::krige(context, known, kernel, as_span(rows), as_span(cols));
+  });
+  return py::make_tuple(std::move(kriged.means), std::move(kriged.doubts),
+                        std::move(kriged.energies));
+}
+
+bayes::RowPosteriors regress(const py::object& data, const RowMatrix<double>& design,
+                             const Matrix<double>& metric, std::span<const double> weights,
+                             bool wants_covariances, int n_threads) {
+  const Observations observations = borrow_observations(data);
+  return run_unlocked(n_threads, py::none(), [&](Context& context) {
+    return bayes::regress_rows(context, observations, design, metric, weights, wants_covariances);
+  });
 }
 
 py::tuple regress_rows(const py::object& data, const RowMatrix<double>& design,
-                       const Matrix<double>& metric, int n_threads) {
-  const Observations observations = borrow_observations(data);
-  auto rows = run_unlocked(n_threads, py::none(), [&](Context& context) {
-    return bayes::regress_rows(context, observations, design, metric);
-  });
+                       const Matrix<double>& metric, int n_threads, const Array<double>& weights) {
+  auto rows = regress(data, design, metric, as_span(weights), false, n_threads);
   return py::make_tuple(std::move(rows.means), std::move(rows.doubts));
+}
+
+py::tuple row_covariances(const py::object& data, const RowMatrix<double>& design, int n_threads,
+                          const Array<double>& weights) {
+  const Matrix<double> no_metric = Matrix<double>::Zero(design.cols(), design.cols());
+  auto rows = regress(data, design, no_metric, as_span(weights), true, n_threads);
+  return py::make_tuple(std::move(rows.means), std::move(rows.covariances));
 }
 
 }  // namespace
 
 void bind_completion(py::module_& module) {
   module.def("predict_cells", &predict_cells);
-  module.def("fit_bayes", &fit_bayes);
-  module.def("regress_rows", &regress_rows);
+  module.def("search", &search);
+  module.def("sample", &sample);
+  module.def("krige", &krige);
+  module.def("regress_rows", &regress_rows, "data"_a, "design"_a, "metric"_a, "n_threads"_a,
+             "weights"_a = py::tuple());
+  module.def("row_covariances", &row_covariances);
 }
 
 }  // namespace malocate::bindings

@@ -29,8 +29,8 @@ TEST(Bayes, FitsUnderOtherAssumptionsAndFromAWarmStart) {
   const auto truth = low_rank_matrix(67, 45, 2);
   const auto sample = draw_sample(truth, 2000, 0.05);
   const bayes::Start start{{random_matrix(67, 2, 1), random_matrix(2, 45, 2).transpose()}, 0, 0.01};
-  for (const auto& estimate : {fit_dense(kThreads, sample, {.caution = 0.5, .tail = 0.25}),
-                               fit_dense(kThreads, sample, {}, start)}) {
+  for (const auto& estimate :
+       {fit_dense(kThreads, sample, {.caution = 0.5}), fit_dense(kThreads, sample, {}, start)}) {
     EXPECT_LT((estimate - truth).norm(), 0.1 * truth.norm());
   }
 }

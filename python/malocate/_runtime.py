@@ -13,6 +13,10 @@ from ._types import Progress, Seed
 _MAX_THREADS = 256
 
 
+class DataWarning(UserWarning):
+    """The data hold wild values, or fall into blocks that nothing links."""
+
+
 class ConvergenceWarning(UserWarning):
     """A solver reached its iteration limit before its tolerance."""
 

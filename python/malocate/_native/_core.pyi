@@ -62,22 +62,27 @@ def double_samples(
 # bind_completion.cpp
 def predict_cells(left: Floats, right: Floats, rows: Indices, cols: Indices) -> Floats: ...
 def regress_rows(
-    data: Observations, design: Floats, metric: Floats, n_threads: int
+    data: Observations, design: Floats, metric: Floats, n_threads: int, weights: Floats = ...
 ) -> tuple[Floats, Floats]: ...
-def fit_bayes(
+def row_covariances(
+    data: Observations, design: Floats, n_threads: int, weights: Floats
+) -> tuple[Floats, Floats]: ...
+def search(
     data: Observations,
     assumptions: object,
-    start: tuple[Floats, Floats, float, float] | None,
+    start: object,
     seed: int,
     n_threads: int,
     progress: Callable[[float], object],
-) -> tuple[
-    list[Floats],
-    float,
-    list[Floats],
-    list[Floats],
-    float,
-    float,
-    bool,
-    tuple[bool, int, int, float],
-]: ...
+) -> dict[str, Any]: ...
+def sample(
+    markets: list[Any],
+    terms: list[Any],
+    schedule: object,
+    seed: int,
+    n_threads: int,
+    progress: Callable[[float], object],
+) -> list[dict[str, Any]]: ...
+def krige(
+    cells: object, kernel: object, rows: Indices, cols: Indices, n_threads: int
+) -> tuple[Floats, Floats, Floats]: ...

@@ -102,10 +102,11 @@ def with_training_outliers(
     Where a few cells hold most of the error, a dozen held-out draws tend to miss them all. The
     market would look finished, and never be asked again.
     """
-    if not (fit.uncertainty and fit.noise_variance and 0 < point.standard_error < math.inf):
+    if not (fit.posterior and fit.noise_variance and 0 < point.standard_error < math.inf):
         return point
     residuals, errors = (x.values - fit.predict(x.rows, x.cols) for x in (training, held_out))
-    left_out = residuals * fit.uncertainty.left_out_ratio(training.rows, training.cols)
+    _, doubt, noise = fit.posterior.moments(training.rows, training.cols)
+    left_out = residuals * (1 + doubt / np.maximum(noise, np.finfo(float).tiny))
     noise_variance = float(np.mean(errors**2)) - measured.estimate
     error = max(float(np.mean(left_out**2)) - noise_variance, point.error)
     growth = max(error / max(point.error, point.standard_error), 1)

@@ -8,7 +8,7 @@ from .. import _checks
 from ..data.market import Market
 from ..data.observations import Observations
 from ..model import Completion
-from ..model.api import complete
+from ..model.group import complete_group
 from ..model.symmetry import mirrored
 from .policy import Estimator
 
@@ -24,15 +24,7 @@ def fit_market(
     if not len(training):
         return blank_completion(market)
     if not callable(method):
-        return complete(
-            training,
-            method,
-            market.value_range,
-            symmetric=market.symmetric,
-            warm_start=warm_start,
-            random_state=seed,
-            n_threads=n_threads,
-        )
+        return complete_group([market], [training], method, [warm_start], seed, n_threads)[0]
     fit = method(mirrored(training) if market.symmetric else training)
     return for_market(market, _as_completion(fit, market))
 

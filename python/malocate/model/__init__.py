@@ -1,5 +1,6 @@
-"""Completing one matrix."""
+"""Completing matrices."""
 
 from .completion import Completion
+from .means import Means
 
-__all__ = ["Completion"]
+__all__ = ["Completion", "Means"]

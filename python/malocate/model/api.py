@@ -1,26 +1,24 @@
-"""`complete`: checks the arguments, and hands the data to an estimator."""
+"""`complete` and `complete_jointly`: they check the arguments, fit, and warn of what was found."""
 
 import warnings
-from collections.abc import Callable
-from dataclasses import replace
-from functools import partial
+from collections.abc import Iterable, Mapping
 
 from .. import _checks
-from .._runtime import ConvergenceWarning, reporter, seed, thread_count
+from .._runtime import ConvergenceWarning, DataWarning, reporter, seed, thread_count
 from .._types import Data, Progress, Seed, ValueRange
-from ..data.alignment import positions
+from ..data.alignment import aligned
+from ..data.axis import Axis
+from ..data.labels import distinct, is_default, listed
+from ..data.market import KINDS, Market
 from ..data.observations import Observations, as_observations
-from . import rescue
-from .bayes import Assumptions, Fit, Fitter, self_calibrated
-from .blend import blended
+from ..data.sharing import connected_groups
+from .arguments import check_values, on_axes
 from .completion import Completion, check_warm_start
-from .lasso import sqrt_lasso
-from .misfit import with_misfit_restored
-from .symmetry import mirrored, symmetrised
+from .display import remarks
+from .group import Described, Description, complete_group
+from .search import Runner
 
 METHODS = ("auto", "fast", "sqrt_lasso")
-#: Variances are reported in the data's units, so their squares must fit in float64.
-_MOST_SPREAD = 1e140
 
 
 def complete(
@@ -28,6 +26,9 @@ def complete(
     method: str = "auto",
     value_range: ValueRange | None = None,
     *,
+    rows: Axis | None = None,
+    cols: Axis | None = None,
+    kind: str = "auto",
     symmetric: bool = False,
     warm_start: Completion | None = None,
     random_state: Seed = 0,
@@ -41,11 +42,16 @@ def complete(
     data : Observations, array with NaN holes, data frame or sparse matrix
         A cell may be observed any number of times. Labels are kept.
     method : {"auto", "fast", "sqrt_lasso"}
-        "fast" is one Bayesian low-rank fit. "auto" returns that fit if the data look exactly like
-        its model; otherwise it blends several, and calibrates intervals, on held-out observations.
+        "fast" is one quick Bayesian fit. "auto" returns that fit if the data look exactly like its
+        model; otherwise it averages over the posterior, and calibrates on held-out observations.
         "sqrt_lasso" is `sqrt_lasso` on centred data, and has no intervals or folding in.
     value_range : (low, high), optional
         Predictions stay inside it. An observation outside it is an error. An end may be infinite.
+    rows, cols : Axis, optional
+        Features and positions of the lines. Labelled data are matched by label and keep their
+        order; lines that only the axis has follow them.
+    kind : {"auto", "real", "positive", "count", "binary", "ordinal"}
+        Of the values. By default it is read from them.
     symmetric : bool
         (i, j) and (j, i) are one cell, which may be given in either order.
     warm_start : Completion, optional
@@ -62,84 +68,133 @@ def complete(
     Completion
     """
     _checks.choice("method", method, METHODS)
-    data = as_observations(data)
-    _checks.factorable("data", data.shape)
+    _checks.choice("kind", kind, KINDS)
+    symmetric = bool(_checks.choice("symmetric", symmetric, (False, True)))
     value_range = _checks.value_range(value_range, open_ended=True)
-    _checks.within_range("data", data.values, value_range)
-    _check_magnitude(data)
-    if _checks.choice("symmetric", symmetric, (False, True)) and data.shape[0] != data.shape[1]:
-        raise ValueError(f"symmetric data must be square, not of shape {data.shape}")
-    if symmetric and data.row_labels and data.col_labels:
-        data = _columns_in_row_order(data)
+    data = as_observations(data)
+    check_values("data", data, value_range)
+    data, axes = on_axes("data", data, rows, cols, symmetric)
     check_warm_start(warm_start, data.shape)
-    fitter = Fitter(bool(symmetric), seed(random_state), thread_count(n_threads))
-
-    def described(fit: Completion) -> Completion:
-        labels = {"row_labels": data.row_labels, "col_labels": data.col_labels}
-        return replace(fit, value_range=value_range, **labels)
-
+    market = Description(axes, kind, value_range, symmetric)
+    settings = seed(random_state), thread_count(n_threads)
     with reporter(progress, "complete") as report:
-        if method == "sqrt_lasso":
-            return described(_centred_lasso(fitter, data, warm_start, report))
-        completion, first = _bayesian(fitter, data, warm_start, report, method == "auto")
-        return with_misfit_restored(described(completion), first, data)
+        (fit,) = complete_group([market], [data], method, [warm_start], *settings, report)
+    _warn("data", fit)
+    return fit
 
 
-def _columns_in_row_order(data: Observations) -> Observations:
-    """A symmetric table may list its columns in another order than its rows."""
-    if set(data.row_labels or ()) != set(data.col_labels or ()):
-        return data
-    labels = {"row_labels": data.row_labels, "col_labels": data.row_labels}
-    cols = positions("data", data, Observations([], [], [], data.shape, **labels), "its index", 1)
-    return Observations(data.asked[0], cols, data.asked[2], data.shape, **labels)
+def complete_jointly(
+    data: Mapping[str, Data],
+    markets: Iterable[Market] | None = None,
+    *,
+    method: str = "auto",
+    random_state: Seed = 0,
+    n_threads: int | None = None,
+    progress: Progress = None,
+) -> dict[str, Completion]:
+    """Completes several matrices, each with the help of those that share its rows or columns.
+
+    Two matrices share lines if they hold the same `Axis` object, or have labels in common. How
+    much they then have in common is learnt.
+
+    Parameters
+    ----------
+    data : mapping
+        The observations of each matrix by name, in any form that `complete` takes.
+    markets : iterable of Market, optional
+        The axes, kind, value range and symmetry of any of the matrices. A market that `data`
+        lacks is predicted from those that it shares lines with.
+    method, random_state, n_threads, progress
+        As in `complete`. "sqrt_lasso" fits each matrix alone.
+
+    Returns
+    -------
+    dict of Completion
+        By name, in the order of `data` and then of `markets`.
+    """
+    _checks.choice("method", method, METHODS)
+    members = _members(data, markets)
+    names, settings = list(members), (seed(random_state), thread_count(n_threads))
+    groups = [
+        [names[at] for at in group]
+        for group in connected_groups([market.axes for market, _ in members.values()])
+    ]
+    for group in groups:
+        if not any(len(members[name][1]) for name in group):
+            raise ValueError(
+                f"{listed(group)} has no observations, and shares no line with a matrix that has"
+            )
+    fits: dict[str, Completion] = {}
+    with reporter(progress, "complete") as report:
+        for group in groups:
+            described, seen = zip(*(members[name] for name in group), strict=True)
+            begin, end = len(fits) / len(names), (len(fits) + len(group)) / len(names)
+            part = Runner(*settings, report).within(begin, end)
+            found = complete_group(described, seen, method, [None] * len(group), *part)
+            fits |= zip(group, found, strict=True)
+    for name in names:
+        _warn(f"data[{name!r}]", fits[name])
+    return {name: fits[name] for name in names}
 
 
-def _check_magnitude(data: Observations) -> None:
-    low, high = float(data.values.min()), float(data.values.max())
-    if low < high and not 1 / _MOST_SPREAD < high - low < _MOST_SPREAD:
-        raise ValueError(
-            f"data spans {low:g} to {high:g}; rescale it so that the span lies between "
-            f"{1 / _MOST_SPREAD:g} and {_MOST_SPREAD:g}"
-        )
-
-
-def _bayesian(
-    fitter: Fitter,
-    data: Observations,
-    start: Completion | None,
-    report: Callable[[float], object],
-    thorough: bool,
-) -> tuple[Completion, Fit]:
-    """The estimate, and the single fit that it grew from."""
-    share = 0.15 if thorough else 0.95
-    hold = partial(report, share)
-    fit = fitter.fit(data, Assumptions(), start, lambda done: report(share * done))
-    if (thorough or fit.cells <= rescue.FEW_CELLS) and rescue.may_be_stuck(fit, data):
-        fit = rescue.restarted(fitter, data, fit, hold)
-    if not fit.completion.converged:
-        warnings.warn("complete stopped at its iteration limit", ConvergenceWarning, stacklevel=3)
-    if not thorough:
-        return self_calibrated(fit, data), fit
-    better = rescue.without_outliers(fitter, data, hold)
-    if not (better or fit.textbook):
-        better = blended(fitter, data, fit, lambda done: report(share + (1 - share) * done))
-    return better or rescue.calibrated_with_care(fitter, data, fit, hold), fit
-
-
-def _centred_lasso(
-    fitter: Fitter,
-    data: Observations,
-    start: Completion | None,
-    report: Callable[[float], object],
-) -> Completion:
-    seen = mirrored(data) if fitter.symmetric else data
-    centre = float(seen.values.mean())
-    fit = sqrt_lasso(
-        Observations(seen.rows, seen.cols, seen.values - centre, seen.shape),
-        warm_start=start,
-        random_state=fitter.seed,
-        n_threads=fitter.n_threads,
-        progress=lambda done: report(min(done, 0.99)),
+def _members(
+    data: Mapping[str, Data], markets: Iterable[Market] | None
+) -> dict[str, tuple[Described, Observations]]:
+    if not isinstance(data, Mapping):
+        raise TypeError(f"data must map names to matrices, but is a {type(data).__name__}")
+    markets = list(markets or ())
+    for market in markets:
+        if not isinstance(market, Market):
+            raise TypeError(f"markets must hold Market objects, not {type(market).__name__}")
+    by_name = dict(
+        zip(distinct("the markets' names", tuple(x.name for x in markets)), markets, strict=True)
     )
-    fit = replace(fit, offset=centre)
-    return symmetrised(fit) if fitter.symmetric else fit
+    if not (data or by_name):
+        raise ValueError("data holds no matrix")
+
+    members: dict[str, tuple[Described, Observations]] = {}
+    for name in dict.fromkeys([*data, *by_name]):
+        where, known = f"data[{name!r}]", by_name.get(name)
+        given = data[name] if name in data else Observations([], [], [], by_name[name].shape)
+        seen = as_observations(given, where, allow_empty=True)
+        check_values(where, seen, known.value_range if known else None)
+        members[name] = _member(where, seen, known)
+    return members
+
+
+def _member(
+    where: str, data: Observations, market: Market | None
+) -> tuple[Described, Observations]:
+    labels = data.row_labels, data.col_labels
+    try:
+        own = [Axis(names or size) for names, size in zip(labels, data.shape, strict=True)]
+    except ValueError as error:
+        raise ValueError(f"{where}: {error}") from None
+    if market is None:
+        return Description((own[0], own[1])), data
+    # A side of which the market knows only the size is shared by the data's labels.
+    rows, cols = (
+        axis if is_default(mine.labels) or not _is_bare(axis) else mine
+        for axis, mine in zip(market.axes, own, strict=True)
+    )
+    placed = aligned(where, data, market, f"market {market.name!r}")
+    placed = Observations(
+        *placed.asked,
+        market.shape,
+        row_labels=market.row_labels or data.row_labels,
+        col_labels=market.col_labels or data.col_labels,
+        axis_names=data.axis_names,
+        library=data.library,
+    )
+    return Description((rows, cols), market.kind, market.value_range, market.symmetric), placed
+
+
+def _is_bare(axis: Axis) -> bool:
+    return axis.labels is None and axis.features is None and axis.positions is None
+
+
+def _warn(name: str, fit: Completion) -> None:
+    if not fit.converged and fit.posterior:
+        warnings.warn("complete stopped at its iteration limit", ConvergenceWarning, stacklevel=3)
+    for remark in remarks(fit):
+        warnings.warn(f"{name} {remark}", DataWarning, stacklevel=3)

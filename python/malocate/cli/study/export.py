@@ -96,7 +96,7 @@ def _matrix(outcome: MarketResult) -> Matrix:
 def _estimates(outcome: MarketResult, confidence: float) -> Cells:
     market, fit, data = outcome.market, outcome.completion, outcome.observations
     low = high = np.full(market.shape, np.nan)
-    if fit.uncertainty is not None:
+    if fit.posterior is not None:
         everywhere = np.indices(market.shape, sparse=True)
         low, high = (_shortened(end, outcome) for end in fit.interval(*everywhere, confidence))
     elif len(data):

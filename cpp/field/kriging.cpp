@@ -1,0 +1,178 @@
+#include "field/kriging.hpp"
+
+#include <algorithm>
+#include <stdexcept>
+
+#include "bayes/lanes.hpp"
+
+namespace malocate::field {
+namespace {
+
+using bayes::broadcast, bayes::in_triangle, bayes::kLanes, bayes::Pack;
+
+constexpr Index kNeighbours = 20;
+// Beyond this distance the covariance is below a thousandth.
+constexpr float kHorizon = 9;
+constexpr Index kCellsPerTask = 256, kCellsPerCheckpoint = 1 << 16;
+
+struct Neighbour {
+  float square, down, across;
+  std::int64_t cell;
+};
+
+// Finds the nearest known cells within a radius that starts from the last cell's, and doubles.
+class Search {
+ public:
+  Search(const Known& known, const Kernel& kernel)
+      : known_(known), per_row_(1 / kernel.reach[0]), per_col_(1 / kernel.reach[1]) {
+    const auto& cols = known.positions[1];
+    radius_ = static_cast<float>((cols.back() - cols.front() + 1) * per_col_ / cols.size());
+  }
+
+  std::span<const Neighbour> around(Index row, Index col) {
+    for (radius_ = std::min(radius_, kHorizon);; radius_ = std::min(2 * radius_, kHorizon)) {
+      count_ = 0, limit_ = radius_ * radius_;
+      scan(row, col, 0);
+      for (const Index step : {-1, 1}) {
+        for (Index at = row + step; at >= 0 && at < std::ssize(known_.positions[0]); at += step) {
+          const double down = (known_.positions[0][at] - known_.positions[0][row]) * per_row_;
+          if (!(down * down <= limit_)) break;
+          scan(at, col, static_cast<float>(down));
+        }
+      }
+      if (count_ == kNeighbours || radius_ == kHorizon) break;
+    }
+    radius_ = 1.1f * std::sqrt(limit_) + 1e-9f;
+    return {found_, static_cast<std::size_t>(count_)};
+  }
+
+ private:
+  void scan(Index row, Index col, float down) {
+    const std::int64_t* const cols = known_.cols.data();
+    const Index begin = known_.starts[row], end = known_.starts[row + 1];
+    if (begin == end) return;
+    Index middle = begin;  // a binary search without branches
+    for (Index length = end - begin; length > 1; length -= length / 2) {
+      middle += cols[middle + length / 2] <= col ? length / 2 : 0;
+    }
+    middle += cols[middle] <= col;
+    const auto offer = [&](Index cell) {
+      const auto& places = known_.positions[1];
+      const auto across = static_cast<float>((places[cols[cell]] - places[col]) * per_col_);
+      const Neighbour next{down * down + across * across, down, across, cell};
+      if (!(next.square <= limit_)) return false;
+      insert(next);
+      return true;
+    };
+    for (Index cell = middle - 1; cell >= begin && offer(cell);) --cell;
+    for (Index cell = middle; cell < end && offer(cell);) ++cell;
+  }
+
+  // Ties keep the order of the scan, which the radius does not change.
+  void insert(const Neighbour& next) {
+    Index at = count_;
+    for (; at > 0 && found_[at - 1].square > next.square; --at) found_[at] = found_[at - 1];
+    found_[at] = next;
+    count_ = std::min(count_ + 1, kNeighbours);
+    if (count_ == kNeighbours) limit_ = found_[kNeighbours - 1].square;
+  }
+
+  const Known& known_;
+  const double per_row_, per_col_;
+  float radius_, limit_ = 0;
+  Neighbour found_[kNeighbours + 1];
+  Index count_ = 0;
+};
+
+// The neighbours of one cell in each lane.
+struct Batch {
+  Pack down[kNeighbours] = {}, across[kNeighbours] = {}, present[kNeighbours] = {};
+  std::int64_t cells[kNeighbours][kLanes] = {};
+};
+
+void solve(const Batch& batch, const Known& known, const Kernel& kernel, Index first, Index count,
+           Kriged& out) {
+  const auto covariance = [&](Pack down, Pack across) {
+    const Pack distance = bayes::sqrt(down * down + across * across);
+    return (1 + kernel.smoothness * distance) * bayes::exp(-distance);
+  };
+  Pack factor[in_triangle(kNeighbours, 0)], weights[kNeighbours], present{}, explained{};
+  for (Index i = 0; i < kNeighbours; ++i) {
+    for (Index j = 0; j < i; ++j) {
+      factor[in_triangle(i, j)] = batch.present[i] * covariance(batch.down[i] - batch.down[j],
+                                                                batch.across[i] - batch.across[j]);
+    }
+    factor[in_triangle(i, i)] = broadcast(1 + kernel.nugget);
+    weights[i] = batch.present[i] * covariance(batch.down[i], batch.across[i]);
+    present += batch.present[i];
+  }
+  bayes::factorise_lanes(factor, kNeighbours);
+  bayes::forward_lanes(factor, kNeighbours, weights);
+  for (const Pack weight : weights) explained += weight * weight;
+
+  for (Index column = 0; column < known.values.cols(); ++column) {
+    Pack values[kNeighbours] = {}, mean{}, energy{};
+    for (Index i = 0; i < kNeighbours; ++i) {
+      for (Index lane = 0; lane < count; ++lane) {
+        if (batch.present[i][lane]) values[i][lane] = known.values(batch.cells[i][lane], column);
+      }
+    }
+    bayes::forward_lanes(factor, kNeighbours, values);
+    for (Index i = 0; i < kNeighbours; ++i) {
+      mean += weights[i] * values[i], energy += values[i] * values[i];
+    }
+    for (Index lane = 0; lane < count; ++lane) {
+      out.means(first + lane, column) = mean[lane];
+      if (column > 0) continue;
+      out.doubts[first + lane] = std::max(1 - explained[lane], 0.0f);
+      out.energies[first + lane] = energy[lane] / std::max(present[lane], 1.0f);
+    }
+  }
+}
+
+void check(const Known& known, const Kernel& kernel, std::span<const std::int64_t> rows,
+           std::span<const std::int64_t> cols) {
+  const auto inside = [&](std::span<const std::int64_t> lines, int side) {
+    const auto size = known.positions[side].size();
+    return size > 0 && std::ranges::all_of(lines, [&](std::size_t line) { return line < size; });
+  };
+  if (!(inside(rows, 0) && inside(cols, 1) && inside(known.cols, 1) && rows.size() == cols.size() &&
+        known.starts.size() == known.positions[0].size() + 1 && known.starts.front() == 0 &&
+        std::ranges::is_sorted(known.starts) && known.starts.back() == std::ssize(known.cols) &&
+        known.values.rows() == std::ssize(known.cols) && known.values.cols() > 0 &&
+        kernel.reach[0] >= 0 && kernel.reach[1] > 0)) {
+    throw std::invalid_argument("the cells do not match the field");
+  }
+}
+
+}  // namespace
+
+Kriged krige(Context& context, const Known& known, const Kernel& kernel,
+             std::span<const std::int64_t> rows, std::span<const std::int64_t> cols) {
+  check(known, kernel, rows, cols);
+  const Index size = std::ssize(rows);
+  Kriged out{RowMatrix<double>(size, known.values.cols()), Vector<double>(size),
+             Vector<double>(size)};
+  for (Index done = 0; done < size; done += kCellsPerCheckpoint) {
+    context.checkpoint();
+    const Index part = std::min(kCellsPerCheckpoint, size - done);
+    context.for_chunks(part, kCellsPerTask, [&](Index begin, Index end, int) {
+      Search search(known, kernel);
+      for (Index first = done + begin; first < done + end; first += kLanes) {
+        const Index count = std::min(kLanes, done + end - first);
+        Batch batch;
+        for (Index lane = 0; lane < count; ++lane) {
+          Index i = 0;
+          for (const Neighbour& near : search.around(rows[first + lane], cols[first + lane])) {
+            batch.down[i][lane] = near.down, batch.across[i][lane] = near.across;
+            batch.present[i][lane] = 1, batch.cells[i++][lane] = near.cell;
+          }
+        }
+        solve(batch, known, kernel, first, count, out);
+      }
+    });
+  }
+  return out;
+}
+
+}  // namespace malocate::field

@@ -1,0 +1,60 @@
+#include "gibbs/priors.hpp"
+
+#include <algorithm>
+
+namespace malocate::gibbs {
+namespace {
+
+// Markets are never taken to agree more closely than this, in variance.
+constexpr float kLeastDisagreement = 1e-3f;
+// The variance of log scales before any evidence, which is worth that of one line.
+constexpr float kPriorSpread = 0.05f;
+// No line's variance is more than e to this power from the typical one.
+constexpr float kMostLog = 8;
+constexpr int kNewtonSteps = 3;
+
+}  // namespace
+
+void Population::learn(const Array& members, Variates& variates) {
+  if (members.size() < 2) return;
+  const auto count = static_cast<float>(members.size());
+  mean = variates.normal(count / variance + 1, members.sum() / variance);
+  const float square = (members - mean).square().sum() + kLeastDisagreement;
+  variance = square / 2 / static_cast<float>(variates.gamma((count + 1) / 2));
+}
+
+float VariancePopulation::draw_member(double count, double square, Variates& variates) const {
+  const double variance = (scale + square / 2) / variates.gamma(1 + count / 2);
+  return static_cast<float>(std::clamp(variance, kLeastVariance, 1 / kLeastVariance));
+}
+
+void VariancePopulation::learn(const Array& members, Variates& variates) {
+  scale = variates.gamma(1.0 + static_cast<double>(members.size())) / (1 + members.inverse().sum());
+}
+
+// Each log is drawn from a normal with nearly the mean and variance of its posterior. The spread
+// follows MacKay's update, which settles in a few sweeps even where lines are short.
+float Scales::draw(const Array& counts, const Array& squares, const Array& hints,
+                   Variates& variates) {
+  const Array centres = slope_ * hints, pull = squares / 2 * (-centres).exp();
+  const float tightness = 1 / spread_;
+  Array modes = ((pull + tightness) / (counts / 2 + tightness)).log(), force;
+  for (int step = 0; step < kNewtonSteps; ++step) {
+    force = pull * (-modes).exp();
+    modes += ((force - counts / 2 - tightness * modes) / (force + tightness)).max(-2).min(2);
+  }
+  const Array variances = (force + tightness).inverse();
+  Array means = modes + force * variances.square() / 2;  // the posterior leans to the right
+  const Array resolved = counts / (counts + 2 * tightness);
+
+  const float evidence = resolved.sum() + 1, common = means.sum() / evidence;
+  logs_ = centres + means - common + variances.sqrt() * variates.normals(counts.size());
+  logs_ = logs_.max(-kMostLog).min(kMostLog);
+  means -= common * resolved;
+  spread_ = std::min((means.square().sum() + kPriorSpread) / evidence, kMostLog);
+  slope_ += (means * hints).sum() / ((resolved * hints.square()).sum() + 1);
+  slope_ = std::clamp(slope_, 0.0f, 1.0f);
+  return std::exp(common);
+}
+
+}  // namespace malocate::gibbs

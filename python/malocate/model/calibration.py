@@ -1,0 +1,70 @@
+"""Corrections to the model's variances, from its errors on observations that it has not seen."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from .._types import Floats
+
+#: Scores beyond this many are thinned to evenly spaced order statistics.
+_MOST_SCORES = 499
+#: Errors are compared between this many ranges of the prediction, if each gets enough of them.
+_MOST_RANGES, _FEWEST_IN_RANGE = 12, 40
+
+
+class Calibration(NamedTuple):
+    #: Sorted absolute errors, in predicted standard deviations.
+    scores: Floats = np.empty(0)
+    #: Predictions, and the factor by which the deviation there differs from the model's.
+    knots: Floats = np.empty(0)
+    factors: Floats = np.empty(0)
+
+    @classmethod
+    def of(cls, errors: Floats, variances: Floats, predictions: Floats) -> Calibration:
+        scores = np.abs(errors) / np.sqrt(variances)
+        knots, factors = _by_prediction(scores, predictions)
+        if len(knots):
+            scores /= np.interp(predictions, knots, factors)
+        scores.sort()
+        if len(scores) > _MOST_SCORES:
+            ranks = np.arange(1, _MOST_SCORES + 1) * (len(scores) + 1) // (_MOST_SCORES + 1)
+            scores = scores[ranks - 1]
+        # Errors that are all but all zero say that the values are alike so far, and no more.
+        return cls(scores, knots, factors) if np.count_nonzero(scores) * 2 > len(scores) else cls()
+
+    def inflation(self, predictions: Floats) -> Floats | float:
+        """The factor in the variance."""
+        return np.interp(predictions, self.knots, self.factors) ** 2 if len(self.knots) else 1.0
+
+    def reach(self, confidence: float) -> float:
+        """The k-th of n scores covers k / (n + 1); past the last, a normal tail takes over."""
+        count = len(self.scores)
+        if not count:
+            return normal_reach(confidence)
+        levels = np.arange(count + 1) / (count + 1)
+        if confidence > levels[-1]:
+            return self.scores[-1] * normal_reach(confidence) / normal_reach(levels[-1])
+        return float(np.interp(confidence, levels, np.append(0.0, self.scores)))
+
+
+def normal_reach(confidence: float) -> float:
+    """The deviations either side of a normal's mean that cover so much of it."""
+    from statistics import NormalDist
+
+    return -NormalDist().inv_cdf((1 - confidence) / 2)
+
+
+def _by_prediction(scores: Floats, predictions: Floats) -> tuple[Floats, Floats]:
+    """The mean score in each range of predictions, shrunk by what chance would explain."""
+    ranges = min(len(scores) // _FEWEST_IN_RANGE, _MOST_RANGES)
+    if ranges < 4 or not scores.any():
+        return np.empty(0), np.empty(0)
+    size = len(scores) // ranges
+    order = predictions.argsort()[-ranges * size :].reshape(ranges, size)
+    relative = np.minimum(scores[order] / scores.mean(), _FEWEST_IN_RANGE**0.5)
+    logs = np.log(relative.mean(axis=1) + 1 / size)
+    logs -= logs.mean()
+    chance = 2 * relative.var() / relative.mean() ** 2 / size
+    if logs.var() <= chance:
+        return np.empty(0), np.empty(0)
+    return predictions[order[:, size // 2]], np.exp(logs * (1 - chance / 2 / logs.var()))

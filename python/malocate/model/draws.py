@@ -1,0 +1,84 @@
+"""Whole tables drawn from the posterior, for multiple imputation."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+
+import numpy as np
+
+from .._types import Floats
+from ..data.axis import Axis
+from ..data.observations import Observations
+from .likelihood import with_link
+from .plans import plan_alone
+from .posterior import Posterior
+from .sampling import Schedule, Summary, sample, sampled_mean
+from .search import Runner, quick_fit
+from .symmetry import mirrored
+from .table import Table
+from .units import Units
+from .view import View, standard_scores
+
+#: Sweeps before the first draw and between draws. Rubin's rules need nearly independent ones.
+_WARM_UP, _SPACING = 60, 20
+
+
+def draw_tables(
+    posterior: Posterior, data: Observations, symmetric: bool, count: int, runner: Runner
+) -> Iterator[Floats]:
+    """A new observation of every cell, `count` times, given the `data` that were fitted."""
+    random = np.random.default_rng(runner.seed)
+    data = mirrored(data) if symmetric else data
+    likelihood, units = posterior.likelihood, posterior.units
+    # A chain on these cells alone knows less than such a fit, and only lends it its deviations.
+    knows_more = posterior.has_borrowed or posterior.blocks or posterior.occupied or not len(data)
+    if len(likelihood.levels) and not knows_more:
+        likelihood, units = with_link(likelihood, "probit", data, symmetric), Units.standard()
+    rows, cols = np.indices(data.shape).reshape(2, -1)
+    stored_cols = posterior.stored(cols, 1)
+
+    if knows_more:
+        mean, doubt, noise = posterior.latent(rows, cols)
+        latents = (
+            mean + np.sqrt(doubt) * x + np.sqrt(noise) * random.standard_normal(len(x))
+            for x in _deviations(posterior, data, count, runner, random)
+        )
+    else:
+        summary = _chain(
+            replace(posterior, likelihood=likelihood, units=units), data, count, runner
+        )
+        centres, scales = units.at(rows, cols)
+        spread = np.sqrt(np.outer(*summary.noises)).ravel()
+        signals = ((left @ right.T).ravel() for left, right in summary.draws)
+        latents = (centres + scales * random.normal(signal, spread) for signal in signals)
+    for latent in latents:
+        yield likelihood.value(latent, stored_cols).reshape(data.shape)
+
+
+def _chain(posterior: Posterior, data: Observations, count: int, runner: Runner) -> Summary:
+    likelihood, units = posterior.likelihood, posterior.units
+    view = View(
+        likelihood, units, quick_fit(standard_scores(data, likelihood, units), None, runner)
+    )
+    table = Table(data, (Axis(data.shape[0]), Axis(data.shape[1])), likelihood)
+    schedule = Schedule(_WARM_UP, _SPACING * count, count)
+    return sample(plan_alone(table, view, (False, False)), [data], schedule, runner)[0]
+
+
+def _deviations(
+    posterior: Posterior,
+    data: Observations,
+    count: int,
+    runner: Runner,
+    random: np.random.Generator,
+) -> Iterator[Floats]:
+    """Of unit variance, and correlated between cells as the posterior is."""
+    if posterior.occupied or not len(data):
+        n_rows, n_cols = data.shape
+        for _ in range(count):
+            effects = random.standard_normal((n_rows, 1)) + random.standard_normal(n_cols)
+            yield effects.ravel() / np.sqrt(2)
+        return
+    summary = _chain(posterior, data, count, runner)
+    mean, doubt = (part.dense() for part in sampled_mean(summary))
+    for left, right in summary.draws:
+        yield ((left @ right.T - mean) / np.sqrt(doubt + np.finfo(float).tiny)).ravel()

@@ -1,0 +1,137 @@
+"""The Gibbs sampler's inputs, and the posterior that its draws make."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from .._native import core
+from .._types import Floats, Indices
+from ..data.observations import Observations
+from .calibration import Calibration
+from .low_rank import LowRank
+from .population import Population
+from .posterior import Posterior
+from .search import Runner
+from .symmetry import cell_keys
+from .terms import Term
+from .view import View, in_units
+
+#: The sampler's cost grows with the square of the rank, and its gain over the quick fit does not.
+MOST_RANK = 96
+#: Compressing the mean of the draws may add this share to its error of estimation.
+_COMPRESSION_LOSS = 0.003
+#: Components beyond the quick fit's and half as many again.
+_SPARE = 6
+#: The rows' covariance is averaged over this many draws.
+POPULATION_DRAWS = 4
+
+
+class Schedule(NamedTuple):
+    warm_up: int
+    sweeps: int
+    draws: int
+
+
+class Plan(NamedTuple):
+    """A model of a group of markets, and where its chain starts."""
+
+    views: Sequence[View]
+    #: For each market, the coordinates of its rows and columns, and its noise, in standard units.
+    starts: Sequence[tuple[Floats, Floats]]
+    noises: Sequence[float]
+    terms: Sequence[Term]
+
+
+class Summary(NamedTuple):
+    """cpp/gibbs/sampler.hpp explains each."""
+
+    mean: list[Floats]
+    doubts: list[Floats]
+    mean_doubts: list[Floats]
+    noises: list[Floats]
+    draws: list[list[Floats]]
+
+
+class _Market(NamedTuple):
+    rows: Indices
+    cols: Indices
+    low: NDArray[np.float32]
+    high: NDArray[np.float32]
+    weights: NDArray[np.float32]
+    start: tuple[Floats, Floats]
+    noise: float
+    noise_evidence: float
+    has_fixed_noise: bool
+
+
+def with_spare_components(start: tuple[Floats, Floats], most: int) -> tuple[Floats, Floats]:
+    """Averaged over draws, components too faint for the quick fit still lower the error."""
+    rank = start[0].shape[1] - 1
+    width = 1 + min(rank + rank // 2 + _SPARE, most, MOST_RANK)
+    rows, cols = (np.pad(x[:, :width], [(0, 0), (0, max(width - x.shape[1], 0))]) for x in start)
+    return rows, cols
+
+
+def sample(
+    plan: Plan, data: Sequence[Observations], schedule: Schedule, runner: Runner
+) -> list[Summary]:
+    parts = zip(data, plan.views, plan.starts, plan.noises, strict=True)
+    markets = [_market(*part) for part in parts]
+    return [Summary(**x) for x in core.sample(markets, list(plan.terms), schedule, *runner)]
+
+
+def _market(data: Observations, view: View, start: tuple[Floats, Floats], noise: float) -> _Market:
+    likelihood, found = view.likelihood, view.found
+    rows, cols, weights = data.rows, data.cols, np.ones(len(data), np.float32)
+    is_probit = likelihood.link == "probit"
+    ends = [*likelihood.bounds(data)] if is_probit else [view.scores(data).values]
+    evidence = 0.0
+    if found.repeat_variance < (1e-20 if is_probit else np.inf):
+        _, first, cells, counts = np.unique(
+            cell_keys(data, False), return_index=True, return_inverse=True, return_counts=True
+        )
+        rows, cols = rows[first], cols[first]
+        ends = [np.bincount(cells, end) / counts for end in ends]
+        # Repeats average out the measurement noise, but not the part that the model misses.
+        share = min(found.repeat_variance / (found.noise or 1), 1)
+        weights = (1 / (share / counts + 1 - share)).astype(np.float32)
+        evidence = (len(data) - len(rows)) * share**2
+    far = 1e3  # stands for infinity, which a padded lane's weight of zero would turn into NaN
+    narrow = [end.clip(-far, far).astype(np.float32) for end in ends]
+    is_binary = is_probit and len(likelihood.levels) == 2
+    return _Market(rows, cols, narrow[0], narrow[-1], weights, start, noise, evidence, is_binary)
+
+
+def sampled_mean(summary: Summary) -> tuple[LowRank, LowRank]:
+    """The mean and the doubt of the draws, in standard units."""
+    rows, cols = summary.doubts
+    doubt = LowRank(rows[:, None] / (np.sqrt(rows.mean() * cols.mean()) or 1), cols[:, None])
+    return LowRank(summary.mean[0], summary.mean[1]), doubt
+
+
+def sampled_posterior(view: View, summary: Summary, trust: float = 1.0) -> Posterior:
+    """`trust` is the share of the components that a smooth field leaves in place."""
+    mean, doubt = sampled_mean(summary)
+    row_doubts, col_doubts = summary.doubts
+    mean = mean.compressed(_COMPRESSION_LOSS * min(np.median(row_doubts), np.median(col_doubts)))
+    left, right, _ = mean
+    basis = right / np.linalg.norm(right, axis=0)
+    covariance, unexplained = np.zeros((basis.shape[1],) * 2), np.zeros(len(right))
+    for draw_left, draw_right in summary.draws:
+        centred = draw_left - draw_left.mean(axis=0)
+        spread = centred.T @ centred / len(left) / len(summary.draws)
+        inside = basis.T @ draw_right
+        covariance += inside @ spread @ inside.T
+        outside = draw_right - basis @ inside
+        unexplained += np.einsum("jk,jk->j", outside @ spread, outside)
+    # Rows and columns share a cell's doubt as they share the parameters.
+    of_columns = np.maximum(col_doubts * len(right) / (len(left) + len(right)), unexplained)
+    row_noises, col_noises = summary.noises
+    population = Population.of(
+        right @ left.mean(axis=0), basis, covariance, of_columns, col_noises * row_noises.mean()
+    )
+    mean_doubts = summary.mean_doubts[0], summary.mean_doubts[1]
+    noises = row_noises, col_noises
+    return in_units(view, mean.scaled(trust), doubt, mean_doubts, noises, population, Calibration())

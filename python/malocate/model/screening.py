@@ -1,0 +1,54 @@
+"""Wild values: failure codes such as −999, and gross typing errors."""
+
+import numpy as np
+
+from .._types import Floats, Indices, Mask
+from ..data.observations import Observations
+
+#: Wild values lie this many times further from the median than any other value does. The top of
+#: even a heavy tail has no such gap.
+_GAP = 4
+#: The gap is sought beyond this many median deviations, which is 3.4 standard ones.
+_BULK = 5
+#: With fewer values, a gap means nothing.
+_FEWEST = 20
+#: A line needs this many values to show what is usual in it.
+_FEWEST_IN_LINE = 3
+
+
+def find_wild(data: Observations, scores: Floats) -> Mask | None:
+    """The observations whose `scores` stand far apart from all the others', and alone."""
+    if len(data) < _FEWEST:
+        return None
+    some = np.sort(scores[:: 1 + len(scores) // 512])
+    centre = some[len(some) // 2]
+    gaps = np.sort(np.abs(some[some != centre] - centre))
+    bulk = _BULK * gaps[len(gaps) // 2] if len(gaps) else np.inf
+    if max(scores.max() - centre, centre - scores.min()) <= _GAP * bulk:
+        return None
+    distances = np.abs(scores - centre)
+    far = np.append(bulk, np.sort(distances[distances > bulk]))
+    if not len(leaps := np.flatnonzero(far[1:] > _GAP * far[:-1])):
+        return None
+    apart = np.flatnonzero(distances > far[leaps[0]])
+    wild = np.zeros(len(data), dtype=bool)
+    wild[apart] = ~_keep_company(data, apart)
+    return wild if wild.any() else None
+
+
+def _keep_company(data: Observations, apart: Indices) -> Mask:
+    """Large values are signal if they fill a line, form a block, or are confirmed by a repeat."""
+    # A code is the same number again and again, which measurements are not.
+    is_code = _copies(data.values[apart]) >= _FEWEST_IN_LINE
+    fills_line, in_block = np.zeros(len(apart), dtype=bool), np.ones(len(apart), dtype=bool)
+    for lines in (data.rows, data.cols):
+        company, size = _copies(lines[apart]), np.bincount(lines)[lines[apart]]
+        fills_line |= (company >= _FEWEST_IN_LINE) & (2 * company > size)
+        in_block &= (company >= _FEWEST_IN_LINE) & (company / size > _GAP * len(apart) / len(data))
+    is_confirmed = _copies(data.rows[apart] * data.shape[1] + data.cols[apart]) > 1
+    return (fills_line | in_block | is_confirmed) & ~is_code
+
+
+def _copies(values: Floats | Indices) -> Indices:
+    _, groups, counts = np.unique(values, return_inverse=True, return_counts=True)
+    return counts[groups]

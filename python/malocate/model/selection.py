@@ -1,0 +1,215 @@
+"""The one held-out loop. It chooses between models, tunes the smooth field, and calibrates."""
+
+import math
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from .._types import Floats, Mask
+from ..data.observations import Observations
+from .calibration import Calibration
+from .field import Cells, Field, Order, Trial, Tuning, tune
+from .low_rank import LowRank
+from .sampling import Plan, Schedule, Summary, sample, sampled_mean
+from .search import Runner
+from .symmetry import cell_keys
+from .table import Table
+from .view import View, some_of
+
+#: A fold holds this share of the cells, or enough to place a 90% quantile within half a percent.
+_FOLD_SHARE, _MOST_HELD_OUT = 1 / 8, 4000
+#: Folds are added until this many cells have been held out, or half of them.
+_LEAST_HELD_OUT = 1000
+_FEWEST_CELLS = 50
+#: The field is tuned on about this many held-out cells.
+_TUNING_CELLS = 1500
+
+#: The models that together cover a group's markets, in order: one for all, or one for each.
+type Candidate = Sequence[Plan]
+
+
+class Split(NamedTuple):
+    """One market in one fold, and its fit to the training cells."""
+
+    table: Table
+    view: View
+    training: Observations
+    held_out: Observations
+    summary: Summary
+
+
+class Smoothing(NamedTuple):
+    tuning: Tuning
+    transposed: bool
+    inflation: float = 1.0
+
+
+class Choice(NamedTuple):
+    candidate: Candidate
+    smoothing: Smoothing | None
+    calibration: Calibration
+
+
+def select(
+    tables: Sequence[Table],
+    candidates: Sequence[Candidate],
+    ordered: Sequence[bool],
+    schedule: Schedule,
+    runner: Runner,
+) -> Choice:
+    """The candidate with the least squared error on held-out cells; the first, if it is a tie."""
+    folds = list(_folds(tables, candidates[0], np.random.default_rng(runner.seed)))
+    if not folds:
+        return Choice(candidates[0], None, Calibration())
+    parts = [
+        [(table.data[~held], table.data[held]) for table, held in zip(tables, fold, strict=True)]
+        for fold in folds
+    ]
+    trials = []
+    for number, candidate in enumerate(candidates):
+        runner_here = runner.within(number / len(candidates), (number + 1) / len(candidates))
+        views = [view for plan in candidate for view in plan.views]
+        splits = []
+        for fold in parts:
+            summaries = run(candidate, [training for training, _ in fold], schedule, runner_here)
+            for table, view, part, summary in zip(tables, views, fold, summaries, strict=True):
+                if all(map(len, part)):
+                    splits.append(Split(table, view, *part, summary))
+        trials.append((candidate, splits, [_latent(split, None) for split in splits]))
+
+    def loss(splits: list[Split], laws: list[tuple[Floats, Floats]]) -> float:
+        return sum(map(_squared_error, splits, laws, strict=True))
+
+    losses = [loss(*trial[1:]) for trial in trials]
+    candidate, splits, laws = trials[int(np.argmin(losses))]
+    smoothing = None
+    if any(ordered):
+        # The probit link takes no field, so the best of the others gets to try one.
+        for at in np.argsort(losses, kind="stable"):
+            rival, rival_splits, _ = trials[at]
+            if all(split.view.likelihood.link != "probit" for split in rival_splits):
+                found = _smoothing(rival_splits, ordered, runner.n_threads)
+                smooth_laws = [_latent(split, found) for split in rival_splits] if found else []
+                if found and loss(rival_splits, smooth_laws) < min(losses):
+                    candidate, splits, laws, smoothing = rival, rival_splits, smooth_laws, found
+                break
+    return _calibrated(candidate, smoothing, splits, laws)
+
+
+def run(
+    candidate: Candidate, data: Sequence[Observations], schedule: Schedule, runner: Runner
+) -> list[Summary]:
+    summaries: list[Summary] = []
+    for plan in candidate:
+        begin, end = len(summaries), len(summaries) + len(plan.views)
+        part = runner.within(begin / len(data), end / len(data))
+        summaries += sample(plan, data[begin:end], schedule, part)
+    return summaries
+
+
+def smooth_field(
+    table: Table, scores: Observations, mean: LowRank, noises: Sequence[Floats], how: Smoothing
+) -> Field:
+    """The field of what `mean` leaves of the standard `scores`."""
+    _, kernel, trust = how.tuning
+    residuals = scores.values - trust * mean.at(scores.rows, scores.cols)
+    cells = _cells(table, scores, residuals[None], how.transposed)
+    some = some_of(scores)
+    energy = cells.krige(kernel, some.rows, some.cols, 1)[2].mean()
+    typical = np.mean(noises[0][some.rows] * noises[1][some.cols])
+    return Field(cells, kernel, trust, max(float(energy), 1e-12), float(typical), how.inflation)
+
+
+def _folds(
+    tables: Sequence[Table], candidate: Candidate, random: np.random.Generator
+) -> Iterator[list[Mask]]:
+    """Disjoint held-out sets. A cell's repeats and its mirror image stay with it."""
+    views = (view for plan in candidate for view in plan.views)
+    total = sum(
+        min(view.found.cells, len(table.data)) / (1 + table.symmetric)
+        for table, view in zip(tables, views, strict=True)
+    )
+    if total < _FEWEST_CELLS:
+        return
+    share = min(_FOLD_SHARE, _MOST_HELD_OUT / total)
+    # A random odd multiplier, and the high bits of the product, hash the cells without sorting.
+    salts = random.integers(2**63, size=(len(tables), 2), dtype=np.uint64) * 2 + 1
+    places = []
+    for table, (first, second) in zip(tables, salts, strict=True):
+        bits = (cell_keys(table.data, table.symmetric) + 1).view(np.uint64) * first
+        places.append((bits ^ bits >> 32) * second / 2.0**64 // share)
+    for fold in range(min(math.ceil(_LEAST_HELD_OUT / (share * total)), int(0.5 / share))):
+        yield [place == fold for place in places]
+
+
+def _cells(table: Table, data: Observations, values: Floats, transposed: bool) -> Cells:
+    orders = [Order.of(axis.size, axis.positions) for axis in table.axes]
+    return Cells.of(data, values, orders, transposed)
+
+
+def _latent(split: Split, smoothing: Smoothing | None) -> tuple[Floats, Floats]:
+    """The mean and variance of the held-out cells, in standard units."""
+    rows, cols, noises = split.held_out.rows, split.held_out.cols, split.summary.noises
+    mean, doubt = sampled_mean(split.summary)
+    means, doubts, noise = (
+        mean.at(rows, cols),
+        doubt.at(rows, cols),
+        noises[0][rows] * noises[1][cols],
+    )
+    if smoothing:
+        field = smooth_field(
+            split.table, split.view.scores(split.training), mean, noises, smoothing
+        )
+        smooth, doubts, noise = field.at(rows, cols, doubts, noise)
+        means = field.trust * means + smooth
+    return means, doubts + noise
+
+
+def _squared_error(split: Split, law: tuple[Floats, Floats]) -> float:
+    """On the data's scale, in units of the market's variance."""
+    held, view = split.held_out, split.view
+    centres, scales = view.units.at(held.rows, held.cols)
+    predictions = view.likelihood.mean(centres + scales * law[0], scales**2 * law[1], held.cols)
+    unit = some_of(split.table.data).values.std() or 1
+    return float(np.sum(((held.values - predictions) / unit) ** 2))
+
+
+def _smoothing(
+    splits: Sequence[Split], ordered: Sequence[bool], n_threads: int
+) -> Smoothing | None:
+    trials, transposed = [], not ordered[1]
+    step = math.ceil(sum(len(split.held_out) for split in splits) / _TUNING_CELLS)
+    # Many small markets are thinned, and then the cells of each.
+    for split in splits[:: (market_step := min(step, len(splits) // 8 + 1))]:
+        mean = sampled_mean(split.summary)[0]
+        known = split.view.scores(split.training)
+        held = split.view.scores(split.held_out[:: step // market_step])
+        values = np.array([known.values, mean.at(known.rows, known.cols)])
+        cells = _cells(split.table, known, values, transposed)
+        trials.append(
+            Trial(cells, held.rows, held.cols, held.values, mean.at(held.rows, held.cols))
+        )
+    tuning = tune(trials, all(ordered), n_threads)
+    return tuning and Smoothing(tuning, transposed)
+
+
+def _calibrated(
+    candidate: Candidate,
+    smoothing: Smoothing | None,
+    splits: Sequence[Split],
+    laws: Sequence[tuple[Floats, Floats]],
+) -> Choice:
+    """Discrete values have no errors on the latent scale, and keep the model's own law."""
+    parts = [
+        (split.view.scores(split.held_out).values - means, variances, means)
+        for split, (means, variances) in zip(splits, laws, strict=True)
+        if split.view.likelihood.link != "probit"
+    ]
+    if not parts:
+        return Choice(candidate, smoothing, Calibration())
+    errors, variances, means = map(np.concatenate, zip(*parts, strict=True))
+    if smoothing:
+        smoothing = smoothing._replace(inflation=float(np.mean(errors**2) / variances.mean()))
+        variances *= smoothing.inflation
+    return Choice(candidate, smoothing, Calibration.of(errors, variances, means))

@@ -1,0 +1,166 @@
+"""A Posterior as JSON content and named arrays. docs/completion.md describes each."""
+
+from typing import Any
+
+import numpy as np
+
+from .. import _checks
+from ..data.market import KINDS
+from .blocks import Blocks
+from .calibration import Calibration
+from .field import Cells, Field, Kernel
+from .likelihood import LINKS, Likelihood
+from .low_rank import LowRank
+from .population import Population
+from .posterior import Occupied, Posterior
+from .units import Units
+
+
+class Arrays(dict[str, Any]):
+    def take(self, name: str, *shape: int | None, dtype: type = np.float64) -> Any:
+        """A finite array of this shape, in which None allows any length."""
+        array = self[name].astype(dtype, casting="equiv", order="C", copy=False)
+        sizes = zip(shape, array.shape, strict=False)
+        fits = array.ndim == len(shape) and all(wanted in (None, size) for wanted, size in sizes)
+        if not (fits and np.isfinite(array).all()):
+            raise ValueError(f"{name} has the wrong shape or is not finite")
+        return array
+
+    def sides(self, name: str, sizes: tuple[int | None, ...], dtype: type = np.float64) -> Any:
+        """One vector for the rows and one for the columns."""
+        pairs = zip(_side_names(name), sizes, strict=True)
+        return tuple(self.take(side, size, dtype=dtype) for side, size in pairs)
+
+    def put(self, name: str, of_rows: Any, of_cols: Any) -> None:
+        self.update(zip(_side_names(name), (of_rows, of_cols), strict=True))
+
+
+def _side_names(name: str) -> tuple[str, str]:
+    return f"row_{name}", f"col_{name}"
+
+
+def encode(posterior: Posterior) -> tuple[dict[str, Any], Arrays]:
+    """All but the mean, which is the Completion's factors."""
+    likelihood, population, units = posterior.likelihood, posterior.population, posterior.units
+    content: dict[str, Any] = {
+        "kind": likelihood.kind,
+        "link": likelihood.link,
+        "shift": likelihood.shift,
+        "units_axis": units.axis,
+        "misfit": posterior.misfit,
+        "has_borrowed": bool(posterior.has_borrowed),
+    }
+    arrays = Arrays(
+        limits=likelihood.limits,
+        levels=likelihood.levels,
+        cuts=likelihood.cuts,
+        centres=units.centres,
+        scales=units.scales,
+        intercepts=population.intercepts,
+        loadings=population.loadings,
+        loading_doubts=population.doubts,
+        loading_noises=population.noises,
+        scores=posterior.calibration.scores,
+        knots=posterior.calibration.knots,
+        knot_factors=posterior.calibration.factors,
+    )
+    arrays.put("doubt", posterior.doubt.left, posterior.doubt.right)
+    arrays.put("mean_doubt", *posterior.mean_doubts)
+    arrays.put("noise", *posterior.noises)
+    if blocks := posterior.blocks:
+        content["block_variance"] = blocks.variance
+        arrays.put("blocks", blocks.row_blocks, blocks.col_blocks)
+        arrays.put("effects", blocks.row_effects, blocks.col_effects)
+    if occupied := posterior.occupied:
+        content["shape"] = occupied.shape
+        arrays.put("occupied", occupied.rows, occupied.cols)
+    if smooth := posterior.smooth:
+        cells = smooth.cells
+        content["field"] = {
+            "kernel": [*map(float, smooth.kernel)],
+            "transposed": bool(cells.transposed),
+            "strengths": [smooth.trust, smooth.energy, smooth.typical_noise, smooth.inflation],
+        }
+        arrays |= {"field_starts": cells.starts, "field_cols": cells.cols, "field": cells.values}
+        arrays.put("ranks", cells.row_ranks, cells.col_ranks)
+        arrays.put("positions", cells.row_positions, cells.col_positions)
+    return content, arrays
+
+
+def decode(content: dict[str, Any], arrays: Arrays, mean: LowRank) -> Posterior:
+    take, sides = arrays.take, arrays.sides
+    n_rows, n_cols = shape = len(mean.left), len(mean.right)
+    axis = _checks.choice("units_axis", content["units_axis"], (None, 0, 1))
+    n_units, knots = 1 if axis is None else shape[axis], take("knots", None)
+    blocks = occupied = None
+    if "block_variance" in content:
+        lines = *sides("blocks", shape, np.int64), *sides("effects", shape)
+        blocks = Blocks._make((*lines, float(content["block_variance"])))
+    if "shape" in content:
+        rows, cols = sides("occupied", (n_rows - 1, n_cols - 1), np.int64)
+        occupied = Occupied(rows, cols, _checks.shape(tuple(content["shape"])))
+    posterior = Posterior(
+        Likelihood(
+            _checks.choice("kind", content["kind"], KINDS),
+            _checks.choice("link", content["link"], LINKS),
+            arrays["limits"].astype(np.float64),
+            take("levels", None),
+            take("cuts", None, None),
+            float(content["shift"]),
+        ),
+        mean,
+        LowRank(take("row_doubt", n_rows, None), take("col_doubt", n_cols, None)),
+        sides("mean_doubt", shape),
+        sides("noise", shape),
+        Population(
+            take("intercepts", n_cols),
+            take("loadings", n_cols, None),
+            take("loading_doubts", n_cols),
+            take("loading_noises", n_cols),
+        ),
+        Units(axis, take("centres", n_units), take("scales", n_units)),
+        Calibration(take("scores", None), knots, take("knot_factors", len(knots))),
+        float(content["misfit"]),
+        _field(content["field"], arrays) if "field" in content else None,
+        blocks,
+        occupied,
+        bool(content["has_borrowed"]),
+    )
+    # Parts that do not belong together fail now, and not at their first use.
+    posterior.interval(np.array([posterior.shape[0] - 1]), np.array([posterior.shape[1] - 1]), 0.5)
+    return posterior
+
+
+def _field(content: dict[str, Any], arrays: Arrays) -> Field:
+    starts, cols = (arrays.take(x, None, dtype=np.int64) for x in ("field_starts", "field_cols"))
+    values = arrays.take("field", len(cols), 1, dtype=np.float32)
+    ranks = arrays.sides("ranks", (len(starts) - 1, None), np.int64)
+    positions = arrays.sides("positions", (len(ranks[0]), len(ranks[1])))
+    cells = Cells._make((starts, cols, values, *ranks, *positions, bool(content["transposed"])))
+    return Field(cells, Kernel(*map(float, content["kernel"])), *map(float, content["strengths"]))
+
+
+def from_version_1(density: float, arrays: Arrays, mean: LowRank) -> Posterior:
+    """Version 1 kept a variance for each line, and no population, which is inferred here."""
+    left, right, offset = mean
+    shape = len(left), len(right)
+    noises, doubts = arrays.sides("noise", shape), arrays.sides("doubt", shape)
+    whitened = right / np.sqrt(np.maximum(noises[1] + doubts[1], np.finfo(float).tiny))[:, None]
+    centre = left.mean(axis=0)
+    # The fitted rows are shrunk. In the basis that whitens a typical row's precision, a prior
+    # variance c leaves estimates of variance s = c² / (1 + c), so c / s = (1 + √(1 + 4 / s)) / 2.
+    variances, axes = np.linalg.eigh((left - centre).T @ (left - centre) / len(left))
+    root = axes * np.sqrt(variances.clip(0))
+    strengths, rotation = np.linalg.eigh(density * root.T @ whitened.T @ whitened @ root)
+    real = strengths > 1e-9
+    root = root @ rotation[:, real] * np.sqrt((1 + np.sqrt(1 + 4 / strengths[real])) / 2)
+    return Posterior(
+        Likelihood(),
+        mean,
+        LowRank.of_sum(*doubts),
+        doubts,  # a line's mean is no more doubtful than its cells
+        noises,
+        Population(offset + right @ centre, right @ root, doubts[1], noises[1]),
+        Units.standard(),
+        Calibration(arrays.take("scores", None)),
+    )

@@ -1,0 +1,105 @@
+"""The centre and scale of a matrix's values: one pair, or one for each row or each column."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from .._types import Floats, Indices
+from ..data.observations import Observations
+from .low_rank import LowRank
+
+#: A line needs this many values before its scale is told from another's.
+_FEWEST = 5
+
+
+class Units(NamedTuple):
+    """value = centre + scale·score."""
+
+    #: 0 or 1 if each row or each column has its own entry, and None if there is one for all.
+    axis: int | None
+    centres: Floats
+    scales: Floats
+
+    @classmethod
+    def standard(cls) -> Units:
+        return cls(None, np.zeros(1), np.ones(1))
+
+    @classmethod
+    def of(cls, data: Observations, values: Floats, axis: int | None) -> Units:
+        if axis is None:
+            scale = (values.std() if np.ptp(values) else abs(values[0])) or 1.0
+            return cls(None, np.array([values.mean()]), np.array([scale]))
+        counts, centres, scales = _line_moments((data.rows, data.cols)[axis], values, data, axis)
+        # A line with one value is guessed to vary by its size, and an empty one like the others.
+        typical = np.median(scales[scales > 0]) if scales.any() else 1.0
+        guesses = np.where(centres != 0, np.abs(centres) / np.maximum(counts, 1) ** 2, typical)
+        centres[counts == 0] = np.median(centres[counts > 0])
+        return cls(axis, centres, np.where(scales > 0, scales, guesses))
+
+    def at(self, rows: Indices, cols: Indices) -> tuple[Floats, Floats]:
+        lines = slice(None) if self.axis is None else (rows, cols)[self.axis]
+        return self.centres[lines], self.scales[lines]
+
+    def scores(self, data: Observations, values: Floats) -> Floats:
+        centres, scales = self.at(data.rows, data.cols)
+        return (values - centres) / scales
+
+    def inverse(self) -> Units:
+        return Units(self.axis, -self.centres / self.scales, 1 / self.scales)
+
+    def factors(self) -> tuple[Floats, Floats]:
+        """The scale as a product of one factor for the rows and one for the columns."""
+        if self.axis is None:
+            return np.sqrt(self.scales), np.sqrt(self.scales)
+        return (self.scales, np.ones(1)) if self.axis == 0 else (np.ones(1), self.scales)
+
+    def restore(self, scores: LowRank) -> LowRank:
+        factors = [
+            x * scale[:, None] for x, scale in zip(scores.factors, self.factors(), strict=True)
+        ]
+        centres = self.centres + self.scales * scores.offset
+        if self.axis is None:
+            return LowRank(factors[0], factors[1], float(centres[0]))
+        left, right = (
+            np.column_stack([factor, centres if side == self.axis else np.ones(len(factor))])
+            for side, factor in enumerate(factors)
+        )
+        return LowRank(left, right)
+
+
+def scale_ratio(data: Observations, axis: int) -> float:
+    """How many times more the values vary in one line than in another, at the most."""
+    if len(data) < _FEWEST * data.shape[axis]:
+        return 1.0
+    counts, _, scales = _line_moments((data.rows, data.cols)[axis], data.values, data, axis)
+    known = (counts >= _FEWEST) & (scales > 0)
+    if not known.any():
+        return 1.0
+    # Among many short lines, some vary little by chance.
+    margins = np.exp(np.sqrt(2 * np.log(len(counts)) / counts[known]))
+    return float((scales[known] / margins).max() / (scales[known] * margins).min())
+
+
+def robust_scores(data: Observations, axis: int) -> Floats:
+    """Each value's distance from its line's median, in the line's median deviations."""
+    lines = (data.rows, data.cols)[axis]
+
+    def medians(values: Floats, lines: Indices) -> Floats:
+        counts = np.bincount(lines, minlength=data.shape[axis])
+        order = values.argsort()
+        ordered = np.append(values[order[lines[order].argsort(kind="stable")]], np.inf)
+        return np.where(counts > 0, ordered[counts.cumsum() - (counts + 1) // 2], np.inf)
+
+    gaps = data.values - medians(data.values, lines)[lines]
+    return gaps / medians(np.abs(gaps[gaps != 0]), lines[gaps != 0])[lines]
+
+
+def _line_moments(
+    lines: Indices, values: Floats, data: Observations, axis: int
+) -> tuple[Indices, Floats, Floats]:
+    size = data.shape[axis]
+    counts = np.bincount(lines, minlength=size)
+    centres = np.bincount(lines, values, size) / np.maximum(counts, 1)
+    gaps = values - centres[lines]
+    scales = np.sqrt(np.bincount(lines, gaps * gaps, size) / np.maximum(counts - 1, 1))
+    return counts, centres, np.where(scales > 1e-13 * np.abs(centres), scales, 0)

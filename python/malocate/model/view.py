@@ -1,0 +1,146 @@
+"""One way to look at a market: a link and standard units, with the quick fit under them."""
+
+from dataclasses import replace
+from typing import NamedTuple
+
+import numpy as np
+
+from .._types import Floats
+from ..data.observations import Observations
+from .calibration import Calibration
+from .likelihood import Likelihood, with_link
+from .low_rank import LowRank
+from .population import Population
+from .posterior import Posterior
+from .search import Found, Runner, Start, quick_fit
+from .table import MAYBE_OWN_UNITS, OWN_UNITS, Table
+from .units import Units
+
+#: Enough errors to place a 90% quantile within half a percent.
+CALIBRATION_SIZE = 4000
+
+
+class View(NamedTuple):
+    likelihood: Likelihood
+    units: Units
+    #: Of the standard scores.
+    found: Found
+
+    def scores(self, data: Observations) -> Observations:
+        return standard_scores(data, self.likelihood, self.units)
+
+
+def standard_scores(data: Observations, likelihood: Likelihood, units: Units) -> Observations:
+    scores = units.scores(data, likelihood.latent(data))
+    return Observations(data.rows, data.cols, scores, data.shape)
+
+
+def some_of(data: Observations) -> Observations:
+    return data if len(data) < CALIBRATION_SIZE else data[:: 1 + len(data) // CALIBRATION_SIZE]
+
+
+def plain_view(table: Table, start: Start | None, runner: Runner, is_thorough: bool) -> View:
+    """The identity link, in common units or in each line's own, whichever predicts better."""
+    data = table.data
+    if table.unevenness > OWN_UNITS:
+        return _own_units(table, runner)
+    common = _view(table, table.likelihood, None, start, runner)
+    doubtful = MAYBE_OWN_UNITS if is_thorough else (MAYBE_OWN_UNITS * OWN_UNITS) ** 0.5
+    if table.unevenness < doubtful or common.found.textbook:
+        return common
+    some, own = some_of(data), _own_units(table, runner)
+    # In each line's own units, so that the large lines do not decide alone.
+    errors = [
+        np.abs(view.found.errors(view.scores(some)) * view.units.at(some.rows, some.cols)[1])
+        / own.units.at(some.rows, some.cols)[1]
+        for view in (common, own)
+    ]
+    return own if errors[1].mean() < errors[0].mean() else common
+
+
+def curved_view(table: Table, link: str, plain: View, runner: Runner) -> View:
+    likelihood = with_link(table.likelihood, link, table.data, table.symmetric)
+    if link != "probit":
+        return _view(table, likelihood, None, None, runner)
+    # The cuts are standard already, and the levels' scores are near enough to start from.
+    return View(likelihood, Units.standard(), plain.found)
+
+
+def _own_units(table: Table, runner: Runner) -> View:
+    likelihood, data = table.likelihood, table.data
+    if table.uneven_axis == 1:
+        low = np.where(np.bincount(data.cols, data.values < 0, data.shape[1]) > 0, -np.inf, 0.0)
+        beyond = np.bincount(data.cols, (data.values != 0) & (data.values != 1), data.shape[1])
+        is_binary = (beyond == 0) & (np.bincount(data.cols, data.values, data.shape[1]) > 0)
+        likelihood = replace(likelihood, limits=np.array([low, np.where(is_binary, 1, np.inf)]))
+    return _view(table, likelihood, table.uneven_axis, None, runner)
+
+
+def _view(
+    table: Table, likelihood: Likelihood, axis: int | None, start: Start | None, runner: Runner
+) -> View:
+    units = Units.of(table.data, likelihood.latent(table.data), axis)
+    if start:
+        noise = start.noise_variance / units.scales[0] ** 2
+        start = Start(*units.inverse().restore(LowRank(*start[:3])), noise)
+    scores = standard_scores(table.data, likelihood, units)
+    return View(likelihood, units, quick_fit(scores, start, runner))
+
+
+def normal_posterior(table: Table, view: View) -> Posterior:
+    """The quick fit's own posterior, calibrated on its leave-one-out errors."""
+    found, (left, right, offset) = view.found, view.found.mean
+    # Values that are all alike so far may yet differ, by about their size.
+    noise = found.noise or 1 / (len(table.data) + 2)
+    noises = found.noise_scales[0], noise * found.noise_scales[1]
+    (row_doubts, col_doubts), centre = found.doubts, left.mean(axis=0)
+    covariance = (left - centre).T @ (left - centre) / len(left) + np.diag(found.spreads)
+    doubt = LowRank.of_sum(row_doubts, col_doubts)
+    calibration = Calibration()
+    if found.noise:
+        some = view.scores(some_of(table.data))
+        cells = some.rows, some.cols
+        errors = found.errors(some)
+        variances = doubt.at(*cells) + noises[0][some.rows] * noises[1][some.cols]
+        calibration = Calibration.of(errors, variances, some.values - errors)
+    return in_units(
+        view,
+        found.mean,
+        doubt,
+        (found.mean_doubts[0], found.mean_doubts[1]),
+        noises,
+        Population.of(offset + right @ centre, right, covariance, col_doubts, noises[1]),
+        calibration,
+    )
+
+
+def in_units(
+    view: View,
+    mean: LowRank,
+    doubt: LowRank,
+    mean_doubts: tuple[Floats, Floats],
+    noises: tuple[Floats, Floats],
+    population: Population,
+    calibration: Calibration,
+) -> Posterior:
+    """A posterior from its parts in standard units."""
+    units = view.units
+    rows, cols = (factor**2 for factor in units.factors())
+    centres, scales = units.centres, units.scales
+    if units.axis == 0:  # a new row's units are unknown, so it is taken for a typical one
+        centres, scales = np.median(centres, keepdims=True), np.median(scales, keepdims=True)
+    return Posterior(
+        view.likelihood,
+        units.restore(mean),
+        LowRank(doubt.left * rows[:, None], doubt.right * cols[:, None]),
+        (mean_doubts[0] * rows * cols.mean(), mean_doubts[1] * cols * rows.mean()),
+        (noises[0] * rows, noises[1] * cols),
+        Population(
+            centres + scales * population.intercepts,
+            scales[:, None] * population.loadings,
+            scales**2 * population.doubts,
+            scales**2 * population.noises,
+        ),
+        units,
+        calibration,
+    )
