@@ -9,7 +9,9 @@ import scipy.sparse
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from hypothesis.extra import numpy as hnp
+from scipy.sparse.linalg import aslinearoperator
 from skimage import data as images
+from sklearn.datasets import make_low_rank_matrix
 
 #: The `rounding` of the tolerance, in units of the output's epsilon.
 ROUNDING = 64
@@ -76,6 +78,50 @@ def test_sparse_spectra(spectrum):
         check(matrix.asformat(layout), exact, k, tol)
 
 
+@pytest.mark.parametrize("shape", [(150, 120), (300, 400)], ids=str)
+@pytest.mark.parametrize("spectrum", SPECTRA)
+def test_spectra_of_operators(spectrum, shape):
+    matrix, exact = with_spectrum(spectrum, shape)
+    for k in 1, 50:
+        for dtype, tol in ACCURACIES:
+            check(aslinearoperator(matrix.astype(dtype)), exact, k, tol)
+
+
+@pytest.mark.parametrize("layout", ["csr", "csc"])
+def test_sparse_matrix_dense_enough_for_tiles(layout):
+    rng = np.random.default_rng(0)
+    density = 0.02 * np.outer(rng.lognormal(size=1700), rng.lognormal(size=1100))
+    counts = rng.poisson(density).astype(float)
+    counts[500:1100, 400:] = 0
+    exact = np.sqrt(np.linalg.eigvalsh(counts.T @ counts)[::-1][:40])
+    for matrix in counts, counts.T:
+        for dtype, k in (np.float64, 40), (np.float32, 3):
+            check(scipy.sparse.coo_array(matrix.astype(dtype)).asformat(layout), exact, k, 1e-4)
+
+
+#: Entries that a fixed grid of integers holds badly, from Gaussian noise and a generator.
+UNEVEN = {
+    "offset": lambda noise, rng: 1e3 + noise,
+    "heavy tails": lambda noise, rng: noise / rng.standard_normal(noise.shape),
+    "one outlier": lambda noise, rng: noise + 1e5 * (noise == noise.max()),
+    "column units": lambda noise, rng: noise * rng.lognormal(0, 4, noise.shape[1]),
+    "row units": lambda noise, rng: noise * rng.lognormal(0, 4, (len(noise), 1)),
+    "three values": lambda noise, rng: np.where(noise > 3.5, 1e3, np.sign(noise) / 10),
+    "faint signal": lambda noise, rng: 1 + 1e-4 * np.cumsum(noise, axis=0) / 30,
+}
+
+
+@pytest.mark.parametrize("shape", [(600, 530), (3000, 270)], ids=str)
+@pytest.mark.parametrize("entries", UNEVEN)
+def test_integer_products_keep_the_tolerance(entries, shape):
+    rng = np.random.default_rng(0)
+    matrix = UNEVEN[entries](rng.standard_normal(shape), rng)
+    exact = np.linalg.svdvals(matrix)
+    for k in 2, 25:
+        for tol in 1e-2, 1e-3, 1e-5:
+            check(matrix, exact, k, tol)
+
+
 @pytest.mark.parametrize("order", "CF")
 @pytest.mark.parametrize("spectrum", ["slow", "fast", "12 orders", "repeated 40 times"])
 def test_matrices_too_large_for_the_cache(spectrum, order):
@@ -126,7 +172,7 @@ def test_photograph(k):
         check(matrix, exact, k, tol)
 
 
-@pytest.mark.parametrize("layout", [np.asarray, scipy.sparse.csr_array])
+@pytest.mark.parametrize("layout", [np.asarray, scipy.sparse.csr_array, aslinearoperator])
 @pytest.mark.parametrize(
     ("dtype", "powers"),
     [(np.float32, range(-30, 31, 2)), (np.float64, [*range(-300, 301, 20), *range(-57, 58, 6)])],
@@ -139,7 +185,7 @@ def test_extreme_scales(dtype, powers, layout):
 
 
 @pytest.mark.parametrize("shape", [(1, 1), (5, 3), (300, 400)])
-@pytest.mark.parametrize("layout", [np.asarray, scipy.sparse.csr_array])
+@pytest.mark.parametrize("layout", [np.asarray, scipy.sparse.csr_array, aslinearoperator])
 def test_zero_matrix(shape, layout):
     check(layout(np.zeros(shape)), np.zeros(min(shape)), min(*shape, 10))
 
@@ -149,6 +195,21 @@ def test_low_rank_matrix_is_reproduced_to_rounding(k):
     matrix, exact = with_spectrum("rank 5", (700, 500))
     U, s, Vt = check(matrix, exact, k)
     np.testing.assert_allclose((U * s) @ Vt, matrix, rtol=0, atol=1e-14)
+
+
+@pytest.mark.parametrize("layout", [np.asarray, scipy.sparse.csr_array, aslinearoperator])
+@pytest.mark.parametrize("shape", [(100, 500), (500, 100), (40, 30), (600, 300)])
+def test_exact_wherever_scikit_learn_is(shape, layout):
+    """Its ten extra vectors span all of a matrix whose rank is at most k + 10."""
+    rng = np.random.default_rng(0)
+    cases = [(make_low_rank_matrix(*shape, effective_rank=5, tail_strength=0, random_state=0), 10)]
+    for rank, k in (1, 1), (5, 5), (5, 2), (15, 5), (20, 25):
+        cases.append((rng.normal(size=(shape[0], rank)) @ rng.normal(size=(rank, shape[1])), k))
+    for matrix, k in cases:
+        U, s, Vt = np.linalg.svd(matrix, full_matrices=False)
+        best = U[:, :k] * s[:k] @ Vt[:k]
+        U, s, Vt = check(layout(matrix), s, k)
+        np.testing.assert_allclose(U * s @ Vt, best, rtol=0, atol=1e-11 * np.abs(matrix).max())
 
 
 @pytest.mark.parametrize("dtype", [np.float32, np.float64])
@@ -174,7 +235,15 @@ def test_thread_count_does_not_change_a_bit():
     rng = np.random.default_rng(0)
     dense = with_spectrum("slow", (9001, 301))[0]
     sparse = scipy.sparse.random_array((3000, 900), density=0.1, format="csr", rng=rng)
-    for matrix in dense, dense.T, sparse, sparse.tocsc():
+    tiled = scipy.sparse.random_array((2100, 1300), density=0.05, format="csr", rng=rng)
+    for matrix in (
+        dense,
+        dense.T,
+        with_spectrum("slow", (1700, 700))[0],
+        sparse,
+        sparse.tocsc(),
+        tiled,
+    ):
         for k in 5, 100:
             alone, *others = (
                 ma.randomized_svd(matrix, k, random_state=1, n_threads=n) for n in (1, 2, 5)

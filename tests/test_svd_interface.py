@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 import pytest
 import scipy.sparse
+from scipy.sparse.linalg import LinearOperator, aslinearoperator
 from sklearn.datasets import load_digits
 from sklearn.utils import extmath
 
@@ -55,6 +56,8 @@ def with_unsorted_duplicates(matrix):
         scipy.sparse.lil_matrix,
         scipy.sparse.dok_array,
         scipy.sparse.dia_array,
+        lambda M: aslinearoperator(M.astype(int)),
+        lambda M: LinearOperator(M.shape, M.dot, M.T.dot),
     ],
 )
 def test_forms_of_input(form):
@@ -74,6 +77,23 @@ def test_array_is_not_copied(dtype, scale, order):
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
     assert peak < matrix.nbytes / 10
+
+
+def test_operator_centres_a_sparse_matrix():
+    ones, means = np.ones((len(COUNTS), 1)), COUNTS.mean(axis=0, keepdims=True)
+    sparse = aslinearoperator(scipy.sparse.csr_array(COUNTS))
+    s = ma.randomized_svd(sparse - aslinearoperator(ones) @ aslinearoperator(means), 5, 1e-10)[1]
+    np.testing.assert_allclose(s, np.linalg.svdvals(COUNTS - means)[:5], rtol=1e-10)
+
+
+def operator(matmat=COUNTS.dot, rmatmat=COUNTS.T.dot):
+    return LinearOperator(COUNTS.shape, matmat, rmatmat, matmat, float, rmatmat)
+
+
+def test_an_operator_can_stop_the_call():
+    calls = iter(range(2))
+    with pytest.raises(StopIteration):
+        ma.randomized_svd(operator(lambda x: COUNTS @ x + 0 * next(calls)), 2)
 
 
 def test_broadcast_rows():
@@ -152,6 +172,11 @@ def test_values_that_are_not_finite(value, cause, side, dtype, layout):
         ({"M": np.full((9, 9), 1e38, np.float32)}, ValueError, "too large for float32"),
         ({"M": scipy.sparse.coo_array((10**12, 5))}, ValueError, "past the limit"),
         ({"M": np.broadcast_to(1.0, (10**6, 10**6))}, ValueError, "past the limit"),
+        ({"M": aslinearoperator(COUNTS * 1j)}, ValueError, "M holds complex"),
+        ({"M": operator(rmatmat=None)}, (TypeError, NotImplementedError), "define its rmatvec"),
+        ({"M": operator(rmatmat=COUNTS[::-1].T.dot)}, ValueError, "not multiply by the transpose"),
+        ({"M": operator(COUNTS[1:].dot)}, ValueError, r"product of shape \(59, 2\)"),
+        ({"M": operator((COUNTS * np.nan).dot)}, ValueError, "product that holds NaN"),
         ({"n_components": 0}, ValueError, "n_components must be at least 1"),
         ({"n_components": 2.0}, TypeError, "n_components must be an integer"),
         ({"tol": -1}, ValueError, "tol must be"),

@@ -1,4 +1,5 @@
 #include <cstdint>
+#include <optional>
 #include <vector>
 
 #include "linalg/blocks.hpp"
@@ -11,6 +12,13 @@ namespace {
 constexpr Index kPanelBytes = 128 << 10;  // stays in the second-level cache between two products
 constexpr Index kTaskEntries = 1 << 18;
 constexpr Index kMaxTasks = 16;
+// Integer products pay from two tiles a side. Beyond 1 GB, their copy of the matrix is too dear.
+constexpr Index kLeastQuantizedSide = 256, kMostQuantizedEntries = 1 << 29;
+
+template <class Scalar>
+View<const Scalar> tall(View<const Scalar> matrix) {
+  return matrix.rows < matrix.cols ? matrix.transposed() : matrix;
+}
 
 // Walks over the rows after a panel at the pace of that panel's two products, so that waiting for
 // memory overlaps with arithmetic. Addresses are integers because they may pass the matrix's end.
@@ -43,8 +51,7 @@ class PrefetchNextPanel {
 template <class Scalar, class Stored>
 class DenseNormal final : public Normal<Scalar> {
  public:
-  explicit DenseNormal(View<const Stored> matrix)
-      : tall_(matrix.rows < matrix.cols ? matrix.transposed() : matrix) {}
+  explicit DenseNormal(View<const Stored> matrix) : tall_(tall(matrix)) {}
 
   Index size() const override { return tall_.cols; }
   double cost() const override { return 2.6 * tall_.rows * tall_.cols; }
@@ -116,6 +123,40 @@ class DenseNormal final : public Normal<Scalar> {
   std::vector<RowMatrix<Scalar>> sums_;
 };
 
+template <class Stored>
+class QuantizedNormal final : public Normal<float> {
+ public:
+  explicit QuantizedNormal(View<const Stored> matrix) : tall_(tall(matrix)) {}
+
+  Index size() const override { return tall_.cols; }
+  double cost() const override { return 1.3 * tall_.rows * tall_.cols; }
+  double forming_cost() const override { return 0.3 * tall_.rows * tall_.cols * tall_.cols; }
+  Graininess graininess() const override { return copy_->graininess(); }
+
+  void apply_normal(Context& context, View<const float> x, View<float> out) override {
+    if (!copy_) copy_.emplace(tall_.rows, size()).assign(context, tall_);
+    copy_->apply_normal(context, x, out);
+  }
+
+  // Only as many rows are held at a time as stay in the last cache.
+  Matrix<float> form(Context& context) override {
+    constexpr Index kHeight = 2048;
+    Matrix<float> sum = Matrix<float>::Zero(size(), size());
+    copy_.emplace(std::min(kHeight, tall_.rows), size());
+    for (Index row = 0; row < tall_.rows; row += kHeight) {
+      context.checkpoint();
+      copy_->assign(context, tall_.middle_rows(row, std::min(kHeight, tall_.rows - row)));
+      copy_->add_gram(context, sum);
+    }
+    sum.template triangularView<Eigen::StrictlyUpper>() = sum.transpose();
+    return sum;
+  }
+
+ private:
+  View<const Stored> tall_;
+  std::optional<QuantizedMatrix> copy_;
+};
+
 template <class Scalar>
 class DenseOperator final : public Operator<Scalar> {
  public:
@@ -140,6 +181,12 @@ class DenseOperator final : public Operator<Scalar> {
 
   std::unique_ptr<Normal<float>> rounded(Context&) const override {
     return std::make_unique<DenseNormal<float, Scalar>>(matrix_);
+  }
+
+  std::unique_ptr<Normal<float>> quantized() const override {
+    const bool pays = QuantizedMatrix::is_supported() && this->size() >= kLeastQuantizedSide &&
+                      this->rows * this->cols <= kMostQuantizedEntries;
+    return pays ? std::make_unique<QuantizedNormal<Scalar>>(matrix_) : nullptr;
   }
 
  private:

@@ -28,6 +28,7 @@ Stage<Scalar> direct_stage(Context& context, Normal<Scalar>& normal,
   const double noise =
       2 * kEpsilon<Scalar> * std::sqrt(std::max(input.goal.largest, top)) * std::sqrt(top);
   ritz.noise.setConstant(leading, input.forming_noise + noise);
+  add_graininess(normal.graininess(), ritz.values, ritz);
   const Verdict verdict = judge(input.goal, ritz);
   const auto kept = system.vectors.leftCols(verdict.accepted + verdict.guards);
   if (free == size) return {verdict, std::move(ritz), kept};

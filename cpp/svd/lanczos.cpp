@@ -124,7 +124,7 @@ class Lanczos {
       const double top = image_norms_.head(size_).maxCoeff();
       const double noise =
           std::max(std::pow(kEpsilon<Scalar>, 2) * 1e3 * top, input_.forming_noise / unit_) +
-          kEpsilon<double> * top;
+          kEpsilon<double> * top + normal_.graininess().row_error / unit_;
       if (image_norms_[size_ - 1] * std::max(goal.tol, 1e-4) > noise) return false;
     }
     const double check = (400.0 + 1.2 * size_) * size_ * size_;
@@ -155,10 +155,13 @@ class Lanczos {
     const double largest = std::max({input_.goal.largest, ritz.values[0], 0.0});
     ritz.noise =
         kEpsilon<Scalar> / 4 * std::sqrt(largest) * ritz.values.head(count).cwiseMax(0).cwiseSqrt();
+    Vector<double> inherited(count);
     for (Index i = 0; i < count; ++i) {
+      inherited[i] = unit_ * inherited_norm(system, i);
       ritz.noise[i] += input_.forming_noise + 2 * kEpsilon<double> * std::abs(ritz.values[0]) +
-                       4 * kEpsilon<Scalar> * unit_ * inherited_norm(system, i);
+                       4 * kEpsilon<Scalar> * inherited[i];
     }
+    add_graininess(normal_.graininess(), inherited, ritz);
     return ritz;
   }
 

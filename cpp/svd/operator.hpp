@@ -5,7 +5,7 @@
 #include <memory>
 #include <span>
 
-#include "linalg/dense.hpp"
+#include "linalg/quantized.hpp"
 
 namespace malocate {
 
@@ -32,6 +32,9 @@ class Normal {
   // A quick guess at the share of the trace beyond the leading `count` eigenvalues.
   virtual double tail_share(Context&, Index /* count */) const { return 1; }
 
+  // Known after the first product, or form().
+  virtual Graininess graininess() const { return {}; }
+
   // AᵀA itself.
   virtual Matrix<Scalar> form(Context& context) {
     const RowMatrix<Scalar> identity = RowMatrix<Scalar>::Identity(size(), size());
@@ -52,10 +55,26 @@ class Operator : public Normal<Scalar> {
   // out = M·x, or Mᵀ·x.
   virtual void apply(Context& context, bool transposed, View<const Scalar> x, View<Scalar> out) = 0;
 
-  // The normal matrix with products in single precision.
-  virtual std::unique_ptr<Normal<float>> rounded(Context& context) const = 0;
+  // Two products, on a few columns at a time to bound the block on the long side.
+  void apply_normal(Context& context, View<const Scalar> x, View<Scalar> out) override {
+    constexpr Index kWidth = 256 / sizeof(Scalar);
+    for (Index col = 0; col < x.cols; col += kWidth) {
+      const Index width = std::min(kWidth, x.cols - col);
+      image_.resize(std::max(rows, cols), width);
+      apply(context, is_wide(), x.middle_cols(col, width), image_);
+      apply(context, !is_wide(), image_, out.middle_cols(col, width));
+    }
+  }
+
+  // The normal matrix with products in single precision, and in 16-bit integers. Null where they
+  // cannot be had, or would gain nothing.
+  virtual std::unique_ptr<Normal<float>> rounded(Context&) const { return nullptr; }
+  virtual std::unique_ptr<Normal<float>> quantized() const { return nullptr; }
 
   const Index rows, cols;
+
+ private:
+  RowMatrix<Scalar> image_;
 };
 
 template <class Scalar>
@@ -68,6 +87,9 @@ struct Compressed {
   bool by_rows;
   std::span<const Integer> starts, indices;
   std::span<const Scalar> values;
+
+  Index lines() const { return by_rows ? rows : cols; }
+  Index entries() const { return starts.back(); }
 };
 
 // sparse + left·rightᵀ, for int32_t or int64_t indices. Throws std::invalid_argument if the arrays

@@ -16,19 +16,27 @@ namespace {
 constexpr double kRounding = 32;
 // Single precision is tried down to this tolerance, on products that cost enough to matter.
 constexpr double kRoughTolerance = 1e-9, kRoughCost = 4e4;
+// Integer products are tried where the error allowed is this many times what they typically cause.
+// A search that they cannot finish is wasted, and most with a smaller margin are.
+constexpr double kQuantizedMargin = 12;
 // Below this, a call takes a millisecond or two, and starting threads would slow it.
 constexpr double kThreadedWork = 6e7;
 // A search in full precision should always find something. If not, fail rather than spin.
 constexpr int kMaxFruitlessSearches = 10;
 
+// The cheapest products that a search may use.
+enum class Precision { kQuantized, kSingle, kFull };
+
 template <class Scalar>
 class FormedNormal final : public Normal<Scalar> {
  public:
-  explicit FormedNormal(Matrix<Scalar> matrix) : matrix_(std::move(matrix)) {}
+  FormedNormal(Context& context, Normal<Scalar>& normal)
+      : matrix_(normal.form(context)), graininess_(normal.graininess()) {}
 
   Index size() const override { return matrix_.rows(); }
   double cost() const override { return 1.2 * matrix_.size(); }
   double forming_cost() const override { return 0; }
+  Graininess graininess() const override { return graininess_; }
   Matrix<Scalar> form(Context&) override { return matrix_; }
 
   void apply_normal(Context& context, View<const Scalar> x, View<Scalar> out) override {
@@ -45,6 +53,7 @@ class FormedNormal final : public Normal<Scalar> {
 
  private:
   Matrix<Scalar> matrix_;
+  Graininess graininess_;
 };
 
 template <class Scalar>
@@ -58,16 +67,22 @@ class Solver {
         found_(matrix.size(), 0),
         start_(starting_vectors()) {}
 
-  Svd<Scalar> solve(bool rough_first) {
-    if (rough_first) search_roughly(*matrix_.rounded(context_));
+  Svd<Scalar> solve(Precision least) {
+    const bool quantized = least == Precision::kQuantized && search_quantized();
+    const bool single = std::is_same_v<Scalar, double> && least != Precision::kFull &&
+                        settings_.tol >= kRoughTolerance && matrix_.cost() >= kRoughCost;
+    if (const auto rough = single && !quantized ? matrix_.rounded(context_) : nullptr) {
+      search_roughly(*rough);
+    }
     if (!search_exactly()) return zero();
 
     Svd<Scalar> svd = extract();
-    // The rounding of single precision was only estimated, so the exact values must bear it out.
+    // The rounding of cheaper products was only estimated, so the exact values must bear it out.
     for (Index i = 0; i < std::ssize(expected_); ++i) {
       const double square = std::pow(svd.values[i], 2);
       if (std::abs(square - expected_[i]) > leeway_[i]) {
-        return Solver(context_, matrix_, settings_).solve(false);
+        const Precision finer = quantized ? Precision::kSingle : Precision::kFull;
+        return Solver(context_, matrix_, settings_).solve(finer);
       }
     }
     return svd;
@@ -115,12 +130,36 @@ class Solver {
   }
 
   // Whether the last value is likely to stand clear of the rounding in a formed normal matrix.
-  // A tail is worth some multiple of `count` values, and noise counts to second order.
+  // Noise counts to second order.
   template <class Work>
-  bool can_be_formed(const Normal<Work>& normal) {
-    if (!tail_share_) tail_share_ = normal.tail_share(context_, settings_.count);
-    return *tail_share_ * std::sqrt(settings_.tol + kEpsilon<Scalar>) >
-           4 * (settings_.count + 10) * kEpsilon<Work>;
+  bool can_be_formed() {
+    return last_share() * std::sqrt(settings_.tol + kEpsilon<Scalar>) > kEpsilon<Work>;
+  }
+
+  // A guess at the last value's share of the trace. A tail is worth a multiple of `count` values.
+  double last_share() {
+    const Index count = settings_.count + 10;
+    if (!tail_share_) tail_share_ = matrix_.tail_share(context_, std::min(count, matrix_.size()));
+    return *tail_share_ / (4 * count);
+  }
+
+  // Finds everything with integer products, or keeps nothing and returns false.
+  bool search_quantized() {
+    const auto normal = matrix_.quantized();
+    if (!normal || start_.cols() > 0 || settings_.match || is_direct(*normal)) return false;
+    const double row_error = QuantizedMatrix::kTypicalError / std::max(matrix_.rows, matrix_.cols);
+    if (settings_.tol < QuantizedMatrix::kTypicalError ||
+        kQuantizedMargin * row_error > settings_.tol * last_share()) {
+      return false;
+    }
+    std::optional<FormedNormal<float>> formed;
+    if (forming_pays(*normal) && can_be_formed<float>()) formed.emplace(context_, *normal);
+    const Stage<float> stage = formed ? run_stage(*formed, formed->noise()) : run_stage(*normal, 0);
+    if (stage.verdict.outcome != Outcome::kDone || stage.verdict.exhaustive) return false;
+    largest_ = stage.ritz.values[0];
+    expect(stage.ritz, stage.verdict.accepted);
+    keep(stage);
+    return true;
   }
 
   // Finds what single precision can, unless it is unlikely to save time.
@@ -129,7 +168,7 @@ class Solver {
     if (is_direct(rough) && rough.forming_cost() < 60 * std::pow(missing(), 3)) return;
     // Single precision takes half the time, and a spectrum too steep to form needs a short basis.
     const double steep_cost = (missing() + 4 * block_width(rough)) * rough.cost() / 2;
-    if (forming_pays(rough) && can_be_formed(rough)) {
+    if (forming_pays(rough) && can_be_formed<float>()) {
       search_formed(rough);
     } else if (!forming_pays(rough) || (steep_cost < matrix_.forming_cost() && !is_direct(rough))) {
       search(rough, 0);
@@ -139,7 +178,7 @@ class Solver {
   // Finds all that is missing, or returns false if the matrix is out of range.
   bool search_exactly() {
     bool in_range = true;
-    if (missing() > 0 && forming_pays(matrix_) && (is_direct(matrix_) || can_be_formed(matrix_))) {
+    if (missing() > 0 && forming_pays(matrix_) && (is_direct(matrix_) || can_be_formed<Scalar>())) {
       in_range = search_formed(matrix_);
     }
     for (int fruitless = 0; in_range && missing() > 0;) {
@@ -154,7 +193,7 @@ class Solver {
 
   template <class Work>
   bool search_formed(Normal<Work>& normal) {
-    FormedNormal<Work> formed(normal.form(context_));
+    FormedNormal<Work> formed(context_, normal);
     return search(formed, formed.noise());
   }
 
@@ -191,7 +230,9 @@ class Solver {
   void expect(const RitzValues& ritz, Index count) {
     for (Index i = 0; i < count; ++i) {
       expected_.push_back(ritz.values[i]);
-      leeway_.push_back(ritz.noise[i] + allowed_error(goal(), ritz.values[i], largest_));
+      const double scatter = ritz.scatter.size() > 0 ? ritz.scatter[i] : 0;
+      leeway_.push_back(ritz.noise[i] + scatter / 2 +
+                        allowed_error(goal(), ritz.values[i], largest_));
     }
   }
 
@@ -201,14 +242,10 @@ class Solver {
     const Index count = vectors.cols();
     // A power step leaves so little of a large value outside its vector that the next stage can see
     // the small ones. If no value is left, it makes the factorisation exact.
-    const Vector<double>& values = stage.ritz.values;
-    const bool exhausted = !std::is_same_v<Work, Scalar> && count < values.size() &&
-                           values[count] <= kEpsilon<Work> * largest_ &&
-                           values[count] <= 1e-3 * values[count - 1];
-    if (count < missing() || exhausted) {
+    if (count < missing() || (stage.verdict.exhaustive && std::is_same_v<Scalar, double>)) {
       RowMatrix<Scalar> images(vectors.rows(), count);
       matrix_.apply_normal(context_, vectors, images);
-      vectors = images * static_cast<Scalar>(1 / values[0]);
+      vectors = images * static_cast<Scalar>(1 / stage.ritz.values[0]);
     }
     orthonormalize<Scalar>(context_, found_, vectors);
     if (found_.cols() == 0) {
@@ -247,7 +284,7 @@ class Solver {
   const SvdSettings& settings_;
   Random random_;
   RowMatrix<Scalar> found_, start_;
-  std::vector<double> expected_, leeway_;  // of the squared values found in single precision
+  std::vector<double> expected_, leeway_;  // of the squared values found with cheaper products
   Index least_block_ = 0;
   double largest_ = 0;
   std::optional<double> tail_share_;
@@ -259,11 +296,9 @@ class Solver {
 template <class Scalar>
 Svd<Scalar> randomized_svd(Context& context, Operator<Scalar>& matrix,
                            const SvdSettings& settings) {
-  const bool rough_first = std::is_same_v<Scalar, double> && settings.tol >= kRoughTolerance &&
-                           matrix.cost() >= kRoughCost;
   Context serial(1, [&context](double done) { context.checkpoint(done); });
   const bool is_small = matrix.cost() * (settings.count + 32) < kThreadedWork;
-  return Solver<Scalar>(is_small ? serial : context, matrix, settings).solve(rough_first);
+  return Solver<Scalar>(is_small ? serial : context, matrix, settings).solve(Precision::kQuantized);
 }
 
 template Svd<float> randomized_svd(Context&, Operator<float>&, const SvdSettings&);

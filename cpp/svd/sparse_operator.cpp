@@ -9,7 +9,7 @@
 
 #include "linalg/blocks.hpp"
 #include "linalg/packs.hpp"
-#include "svd/operator.hpp"
+#include "svd/tiled_normal.hpp"
 
 namespace malocate {
 namespace {
@@ -30,8 +30,7 @@ void validate(const Compressed<Scalar, Integer>& sparse) {
       throw std::invalid_argument(std::string("the sparse matrix is malformed: ") + fault);
   };
   const auto& starts = sparse.starts;
-  require(std::ssize(starts) == (sparse.by_rows ? sparse.rows : sparse.cols) + 1,
-          "indptr does not match its shape");
+  require(std::ssize(starts) == sparse.lines() + 1, "indptr does not match its shape");
   require(starts.front() == 0 && std::is_sorted(starts.begin(), starts.end()),
           "indptr does not rise from 0");
   require(starts.back() <= std::min(std::ssize(sparse.indices), std::ssize(sparse.values)),
@@ -127,29 +126,32 @@ class SparseOperator final : public Operator<Scalar> {
   }
 
   void apply_normal(Context& context, View<const Scalar> x, View<Scalar> out) override {
-    const bool wide = this->is_wide();
-    if (sparse_.by_rows != wide && left_.cols == 0) return sweep(context, true, true, x, out);
-    for (Index col = 0; col < x.cols; col += 4 * kNarrow) {
-      const Index width = std::min(4 * kNarrow, x.cols - col);
-      image_.resize(std::max(this->rows, this->cols), width);
-      apply(context, wide, x.middle_cols(col, width), image_);
-      apply(context, !wide, image_, out.middle_cols(col, width));
+    if constexpr (std::is_same_v<Scalar, float>) {
+      if (!tiled_) tiled_ = tiled(context);
+      if (tiled_) return tiled_->apply_normal(context, x, out);
     }
+    const bool is_fused = sparse_.by_rows != this->is_wide() && left_.cols == 0;
+    if (is_fused) return sweep(context, true, true, x, out);
+    Operator<Scalar>::apply_normal(context, x, out);
   }
 
   std::unique_ptr<Normal<float>> rounded(Context& context) const override {
+    if (auto normal = tiled(context)) return normal;
     return std::make_unique<SparseOperator<float, Integer>>(context, sparse_, left_, right_);
   }
 
  private:
   static constexpr Index kNarrow = 64 / sizeof(Scalar);
 
-  Index lines() const { return std::ssize(sparse_.starts) - 1; }
-  Index entries() const { return sparse_.starts.back(); }
+  Index entries() const { return sparse_.entries(); }
+
+  std::unique_ptr<Normal<float>> tiled(Context& context) const {
+    return left_.cols == 0 ? tiled_normal(context, sparse_) : nullptr;
+  }
 
   // Tasks take equal shares of the entries, however skewed the lines.
   Index first_line(Index task, Index tasks) const {
-    if (task == tasks) return lines();
+    if (task == tasks) return sparse_.lines();
     const auto& starts = sparse_.starts;
     return std::lower_bound(starts.begin(), starts.end(), entries() * task / tasks) -
            starts.begin();
@@ -209,8 +211,9 @@ class SparseOperator final : public Operator<Scalar> {
   RowMatrix<Scalar> own_values_, own_left_, own_right_;
   Compressed<Scalar, Integer> sparse_;
   View<const Scalar> left_, right_;
-  RowMatrix<Scalar> image_, padded_;
+  RowMatrix<Scalar> padded_;
   std::vector<RowMatrix<Scalar>> sums_;
+  std::unique_ptr<Normal<float>> tiled_;
 };
 
 }  // namespace

@@ -23,6 +23,9 @@ struct RitzValues {
   Vector<double> residuals, noise;
   Index block;      // the most copies of a repeated value that the iteration can have seen
   Index dimension;  // of the space that it searches
+  // Further rounding, known to point in a random direction, and the sum of all eigenvalues.
+  Vector<double> scatter = {};
+  double trace = 0;
 };
 
 enum class Outcome {
@@ -38,6 +41,8 @@ struct Verdict {
   Index accepted;
   // Further vectors to keep, because rounding may have mixed them with the last ones.
   Index guards = 0;
+  // Whether these vectors span nearly all of the matrix, so that a power step makes them exact.
+  bool exhaustive = false;
 };
 
 // How many Ritz values judge() needs residuals for.
@@ -45,6 +50,9 @@ Index values_to_judge(const Goal& goal);
 
 // The error that goal.tol allows an eigenvalue.
 double allowed_error(const Goal& goal, double value, double largest);
+
+// Adds the effect of quantized products. Their vectors' errors are relative to `image_norms`.
+void add_graininess(const Graininess& grain, const Vector<double>& image_norms, RitzValues& ritz);
 
 Verdict judge(const Goal& goal, const RitzValues& ritz);
 

@@ -12,6 +12,15 @@ vector_bits: int
 def dense_svd(
     matrix: Any, options: tuple[Any, ...], n_threads: int, progress: Callable[[float], object], /
 ) -> tuple[Any, Any, Any, bool, bool]: ...
+def operator_svd(
+    of_its_type: Any,
+    multiply: Callable[[Any, bool], Any],
+    shape: tuple[int, int],
+    options: tuple[Any, ...],
+    n_threads: int,
+    progress: Callable[[float], object],
+    /,
+) -> tuple[Any, Any, Any, bool, bool]: ...
 def sparse_svd(
     values: Any,
     indices: Any,

@@ -1,6 +1,7 @@
-"""The leading singular values and vectors of a dense or sparse matrix."""
+"""The leading singular values and vectors of a matrix or a linear operator."""
 
 import math
+import sys
 import warnings
 from collections.abc import Callable
 from typing import Any, Literal
@@ -40,9 +41,9 @@ def randomized_svd(
 
     Parameters
     ----------
-    M : array-like or SciPy sparse matrix of shape (m, n)
+    M : array-like, SciPy sparse matrix or LinearOperator of shape (m, n)
         Real and finite. Contiguous float32 or float64 arrays, and CSR or CSC matrices of those
-        types, are read in place.
+        types, are read in place. An operator needs its transpose too (`rmatvec` or `rmatmat`).
     n_components : int
         How many singular values to find. At most `min(m, n)` are returned.
     tol : float
@@ -83,23 +84,24 @@ def randomized_svd(
     _checks.choice("svd_lapack_driver", svd_lapack_driver, ("gesdd", "gesvd"))
     threads = _runtime.thread_count(n_threads)
 
-    matrix = M if is_sparse(M) else _checks.real_array("M", M)
+    matrix = M if is_sparse(M) or _is_operator(M) else _checks.real_array("M", M)
     shape = _matrix_shape(matrix.shape)
     count = min(n_components, *shape)
     _checks.dense_size("n_components", (max(shape), count))
     _checks.dense_size("M", (min(shape), count + 100))  # the Krylov basis
     match = _power_method(n_iter, n_oversamples, n_components, shape)
     options = count, tol, _runtime.seed(random_state), match, bool(flip_sign), _MAX_STEPS
-    values, solve = _sparse_solver(matrix, tol) if is_sparse(matrix) else _dense_solver(matrix)
+    if _is_operator(matrix):
+        values, solve = _operator_solver(matrix)
+    else:
+        values, solve = _sparse_solver(matrix, tol) if is_sparse(matrix) else _dense_solver(matrix)
 
     with _runtime.reporter(progress, "randomized_svd") as report:
         U, s, V, converged, in_range = solve(values, options, threads, report)
         # The core works with squares. Checking only when they fail saves a pass over the matrix.
         if not in_range and (exponent := _binary_exponent(values)) is not None:
             U, s, V, converged, _ = solve(np.ldexp(values, -exponent), options, threads, report)
-            if math.frexp(s[0])[1] + exponent > np.finfo(s.dtype).maxexp:
-                raise ValueError(f"M has a singular value too large for {s.dtype}")
-            s = np.ldexp(s, exponent)
+            s = _scaled_back(s, exponent)
     if not converged:
         message = f"randomized_svd reached its iteration limit before tol={tol:g}"
         warnings.warn(message, _runtime.ConvergenceWarning, stacklevel=2)
@@ -158,6 +160,11 @@ def _sparse_solver(matrix: Any, tol: float) -> tuple[_Reals, Callable[..., Any]]
     return np.require(data, _working_type(data), ["C", "A"]), solve
 
 
+def _is_operator(M: object) -> bool:
+    linalg = sys.modules.get("scipy.sparse.linalg")  # which whoever holds an operator has imported
+    return linalg is not None and isinstance(M, linalg.LinearOperator)
+
+
 def _float32_sums_suffice(matrix: Any, starts: NDArray[Any], tol: float) -> bool:
     """Sparse entries are often all equal, and a sum of n equal terms drifts by up to n·ε/4."""
     terms = min(matrix.shape)
@@ -170,6 +177,50 @@ def _compress(matrix: Any) -> Any:
     """Another format as CSR. SciPy's conversion trusts the indices; building a COO checks them."""
     entries = matrix.tocoo()
     return type(entries)((entries.data, (entries.row, entries.col)), shape=entries.shape).tocsr()
+
+
+def _operator_solver(operator: Any) -> tuple[_Reals, Callable[..., Any]]:
+    """An operator has no values to look at, so its image of random vectors stands for them."""
+    dtype = np.float32 if operator.dtype == np.float32 else np.float64
+    rng = np.random.default_rng(0)
+    left, right = (rng.standard_normal((side, 2), dtype) for side in operator.shape)
+    image = _product(operator, right.copy(), False)
+    exponent = _binary_exponent(image) or 0
+
+    def multiply(block: _Reals, transposed: bool) -> _Reals:
+        return np.ldexp(_product(operator, block, transposed), -exponent, order="C")
+
+    image, coimage = np.ldexp(image, -exponent), multiply(left.copy(), True)
+    # Rounding stays far below this share of the products' size, and a wrong transpose far above.
+    if np.linalg.norm(left.T @ image - coimage.T @ right) > 1e-2 * np.linalg.norm(image):
+        raise ValueError("M's rmatvec or rmatmat does not multiply by the transpose of M")
+
+    def solve(values: _Reals, *options: Any) -> Any:
+        U, s, *rest = core.operator_svd(values, multiply, operator.shape, *options)
+        return U, _scaled_back(s, exponent), *rest
+
+    return image, solve
+
+
+def _product(operator: Any, block: _Reals, transposed: bool) -> _Reals:
+    try:
+        image = operator.rmatmat(block) if transposed else operator.matmat(block)
+    except (NotImplementedError, TypeError) as error:  # SciPy raises either for a missing method
+        if transposed:
+            error.add_note("randomized_svd needs the transpose of M too: define its rmatvec")
+        raise
+    image = _checks.real_array("M", image).astype(block.dtype, copy=False)
+    if image.shape != (shape := (operator.shape[transposed], block.shape[1])):
+        raise ValueError(f"M returned a product of shape {image.shape}, not {shape}")
+    if not np.isfinite(image).all():
+        raise ValueError("M returned a product that holds NaN or an infinite value")
+    return image
+
+
+def _scaled_back(s: _Reals, exponent: int) -> _Reals:
+    if math.frexp(s[0])[1] + exponent > np.finfo(s.dtype).maxexp:
+        raise ValueError(f"M has a singular value too large for {s.dtype}")
+    return np.ldexp(s, exponent)
 
 
 def _binary_exponent(values: _Reals) -> int | None:
