@@ -2,6 +2,7 @@
 
 import math
 import pickle
+from itertools import combinations_with_replacement, product
 
 import malocate as ma
 import numpy as np
@@ -9,8 +10,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from malocate.allocation.allocator import Allocator
-from malocate.allocation.policy import look_risk
-from malocate.allocation.state import AUDIT, Purpose
+from malocate.allocation.holdout import look_risk
+from malocate.allocation.state import Audit, Purpose
 from worlds import assert_same_results, small_world
 
 
@@ -60,7 +61,8 @@ def test_telling_is_partial_idempotent_and_refuses_conflicts():
     values = np.linspace(0, 1, len(request))
     half = np.where(values < 0.5, values, np.nan)
     allocator.tell(request.id, half)
-    before = pickle.dumps(allocator.state)
+    ledger = allocator.state.ledgers[request.market]
+    before = ledger.revision, dict(ledger.records)
     allocator.tell(request.id, half)
     with pytest.raises(ValueError, match="conflicts with the earlier answer"):
         allocator.tell(request.id, values + 1)
@@ -68,7 +70,7 @@ def test_telling_is_partial_idempotent_and_refuses_conflicts():
         allocator.cancel(request.id)
     with pytest.raises(ValueError, match="there is no request 99"):
         allocator.tell(99, values)
-    assert pickle.dumps(allocator.state) == before
+    assert (ledger.revision, ledger.records) == before
 
     allocator.close_request(request.id)
     assert request.id not in [pending.id for pending in allocator.pending()]
@@ -97,7 +99,7 @@ def test_each_observation_records_its_purpose():
     allocator.ask(200)
     supplied, asked = allocator.state.ledgers["m0"].records.values()
     assert set(supplied.purposes) == {Purpose.SUPPLIED}
-    assert set(asked.purposes) == {Purpose.TRAINING, Purpose.VALIDATION, Purpose.REPEAT}
+    assert set(asked.purposes) == {Purpose.TRAINING, Purpose.AUDIT, Purpose.REPEAT}
 
 
 def test_the_budget_can_rise_and_markets_can_join():
@@ -114,12 +116,15 @@ def test_the_budget_can_rise_and_markets_can_join():
         allocator.raise_budget(100)
 
 
-@given(st.integers(1, 5), st.integers(0, 30))
+@given(st.integers(1, 5), st.integers(0, 6))
 def test_the_risks_of_all_guarantees_sum_to_at_most_five_per_cent(founders, newcomers):
     markets = [ma.Market(str(k), (2, 2)) for k in range(founders + newcomers)]
     allocator = Allocator.start(markets[:founders], 100)
     for market in markets[founders:]:
         allocator.add_market(market)
-    looks = [AUDIT, *((i, j) for i in range(1, 25) for j in range(1, 25))]
-    total = sum(look_risk(x, look) for x in allocator.state.ledgers.values() for look in looks)
-    assert 0.04 < total <= 0.05
+    turns = [(), *((t,) for t in range(12)), *combinations_with_replacement(range(5), 2)]
+    total = 0
+    for ledger, number, history in product(allocator.state.ledgers.values(), range(1, 6), turns):
+        ledger.audit = Audit(2, number, turns=history)
+        total += sum(look_risk(ledger, moment) for moment in (None, *range(12)))
+    assert 0.02 < total <= 0.05

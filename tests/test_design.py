@@ -5,7 +5,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from malocate.allocation import design
-from malocate.allocation.sharing import level_up
+from malocate.allocation.levels import level_up
 from malocate.data.cells import CellSpace
 
 NOTHING = np.empty(0, np.int64)

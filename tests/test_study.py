@@ -169,7 +169,7 @@ def test_create_never_overwrites_and_open_never_creates(study, tmp_path):
 @pytest.mark.parametrize(
     ("script", "message"),
     [
-        ("PRAGMA user_version = 2", "format version 2.*upgrade"),
+        ("PRAGMA user_version = 3", "format version 3.*upgrade"),
         ("PRAGMA application_id = 0", "not a malocate study"),
         ("DELETE FROM requests WHERE id = 1", "damaged"),
         ("UPDATE requests SET status = 'closed'", "checksum"),

@@ -5,7 +5,7 @@ import numpy as np
 from .._types import Indices
 from ..data.cells import CellSpace, distinct, positions_in
 from ..data.market import Market
-from .sharing import level_up
+from .levels import level_up
 
 # Matching stops when this share of the cells is left, or after this many shuffles. The rest are
 # drawn uniformly, which costs less accuracy than the shuffles would cost time.

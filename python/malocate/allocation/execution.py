@@ -17,7 +17,7 @@ class Executor(Protocol):
 
 def run_jobs(
     jobs: Sequence[Job], executor: Executor | None, n_threads: int | None
-) -> Iterator[Assessment]:
+) -> Iterator[list[Assessment]]:
     """The jobs' results, in order."""
     if executor is not None:
         # The executor's workers already fill their machines.
@@ -31,7 +31,7 @@ def run_jobs(
         yield from _gather(jobs, pool, max(threads // len(jobs), 1))
 
 
-def _gather(jobs: Sequence[Job], executor: Executor, n_threads: int) -> Iterator[Assessment]:
+def _gather(jobs: Sequence[Job], executor: Executor, n_threads: int) -> Iterator[list[Assessment]]:
     futures = [executor.submit(job, n_threads) for job in jobs]
     try:
         for future in futures:

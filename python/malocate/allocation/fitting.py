@@ -1,5 +1,6 @@
-"""Turns a market's training sample into a completion, with any estimator."""
+"""Turns training samples into completions, with any estimator."""
 
+from collections.abc import Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -13,20 +14,21 @@ from ..model.symmetry import mirrored
 from .policy import Estimator
 
 
-def fit_market(
-    market: Market,
-    training: Observations,
+def fit_group(
+    markets: Sequence[Market],
+    training: Sequence[Observations],
     method: str | Estimator,
-    warm_start: Completion | None,
+    warm_starts: Sequence[Completion | None],
     seed: int,
     n_threads: int,
-) -> Completion:
-    if not len(training):
-        return blank_completion(market)
+) -> list[Completion]:
+    if not any(map(len, training)):
+        return [blank_completion(market) for market in markets]
     if not callable(method):
-        return complete_group([market], [training], method, [warm_start], seed, n_threads)[0]
-    fit = method(mirrored(training) if market.symmetric else training)
-    return for_market(market, _as_completion(fit, market))
+        return complete_group(markets, training, method, warm_starts, seed, n_threads)
+    (market,), (data,) = markets, training
+    fit = method(mirrored(data) if market.symmetric else data)
+    return [for_market(market, _as_completion(fit, market))]
 
 
 def blank_completion(market: Market) -> Completion:

@@ -12,9 +12,11 @@ from ..model import Completion
 from ..model.lasso import sqrt_lasso
 from ..model.symmetry import mirrored
 from . import design
-from .assessment import custom_bound, market_guarantee, over_all_cells, with_known_cells
+from .audit import Evidence, custom_bound, guarantee, over_all_cells, with_known_cells
+from .availability import room
 from .fitting import blank_completion, for_market
-from .policy import Bound, Draw, Policy, Refit, affordable, look_risk, room
+from .holdout import look_risk, weight
+from .policy import Bound, Draw, Policy, Refit, affordable
 from .sample import Sample
 from .state import Assessment, CurvePoint, Ledger, Purpose
 
@@ -29,6 +31,11 @@ class PaperPolicy(Policy):
             )
         if self.estimator is not None:
             raise ValueError('method cannot be a callable with strategy="paper": it uses the lasso')
+        settings = self.state.settings
+        if market.limited or market.required is not None or not market.askable:
+            raise ValueError(f'market {market.name!r} has limits, which strategy="paper" lacks')
+        if settings.goal != "cells" or settings.loss == "relative":
+            raise ValueError('strategy="paper" has no goal but "cells", and no relative loss')
         side = max(market.shape)
         batch = 4 * math.ceil((side * math.log(side) + 1) / 2)
         return batch if market.repeatable else min(batch, market.cells.count)
@@ -52,20 +59,22 @@ class PaperPolicy(Policy):
         left = self.state.budget - self.state.spent
         refits = []
         for name, ledger in self.state.ledgers.items():
-            judged = set(ledger.steering.records if ledger.steering else ())
+            judged = set(ledger.steering.records if ledger.steering and not ledger.outdated else ())
             if batches := [
-                b for b in self._finished_batches(ledger, left) if b[1][0] not in judged
+                b for b in self._finished_batches(ledger, left) if not judged.issuperset(b[1])
             ]:
-                returned = (record for record in ledger.records.values() if record.returned)
-                risks = [(look_risk(ledger, (number, 1)), ids) for number, ids in batches]
-                sample = Sample.of(ledger.market, returned)
-                seed = self.state.settings.seed
-                job = _BatchJob(sample, risks, ledger.steering, self.bound, seed, ledger.revision)
-                refits.append(Refit(name, "steering", job))
+                # A batch that the budget cut short is judged again when more of it is bought.
+                risks = [(look_risk(ledger) * weight(n) * weight(len(x)), x) for n, x in batches]
+                seed, best = self.state.settings.seed, ledger.steering if judged else None
+                job = _BatchJob(Evidence.of(ledger), risks, best, self.bound, seed, ledger.changes)
+                refits.append(Refit((name,), "steering", job))
         return refits
 
     def refits_for_result(self) -> list[Refit]:
         return self.refits_for_plan()
+
+    def shown(self, ledger: Ledger) -> Assessment | None:
+        return ledger.steering
 
     def _rank(self, ledger: Ledger) -> tuple[bool, float, int]:
         """Pick: the largest d²·B·T^(−1/p). A batch under way is first; ties go to the least T."""
@@ -117,27 +126,29 @@ class PaperPolicy(Policy):
 def _new_samples(ledger: Ledger, count: int, rng: np.random.Generator) -> Draw:
     """NewSamples: uniform draws, the first half to estimate with and the second to judge by."""
     market = ledger.market
+    free = min(room(ledger), market.cells.count)
     if market.repeatable:
         cells = design.uniform(market.cells, count, rng)
     else:
         taken = Sample.of(market, ledger.records.values()).cells
         cells = design.unseen(market.cells, taken, count, rng)
     judging = (ledger.asked + count) // 2 - ledger.asked // 2  # half of a batch, however it is cut
-    purposes = np.repeat([Purpose.TRAINING, Purpose.VALIDATION], [count - judging, judging])
-    return Draw(market.name, cells, purposes.astype(np.int8))
+    purposes = np.repeat([Purpose.TRAINING, Purpose.AUDIT], [count - judging, judging])
+    chances = np.where(purposes == Purpose.AUDIT, judging, count - judging) / free
+    return Draw(market.name, cells, purposes.astype(np.int8), chances)
 
 
 @dataclass(frozen=True, eq=False)
 class _BatchJob:
-    sample: Sample
+    evidence: Evidence
     #: The guarantee's risk and the requests of each new batch.
     batches: list[tuple[float, tuple[int, ...]]]
     best: Assessment | None
     bound: Bound | None
     seed: int
-    revision: int
+    moment: int
 
-    def __call__(self, n_threads: int) -> Assessment:
+    def __call__(self, n_threads: int) -> list[Assessment]:
         best, judged = self.best, self.best.records if self.best else ()
         for risk, ids in self.batches:
             candidate = self._assess(ids, risk, n_threads)
@@ -145,15 +156,16 @@ class _BatchJob:
                 best = candidate
             judged += ids
         assert best is not None
-        return replace(best, revision=self.revision, records=judged)
+        return [replace(best, revision=self.evidence.revision, moment=self.moment, records=judged)]
 
     def _assess(self, ids: tuple[int, ...], risk: float, n_threads: int) -> Assessment:
-        supplied = self.sample.purposes == Purpose.SUPPLIED
-        sample = self.sample[supplied | (self.sample.record_ids <= ids[-1])]
-        market, held = sample.market, sample.held_out_in(ids)
+        sample = self.evidence.sample
+        sample = sample[~sample.paid | (sample.record_ids <= ids[-1])]
+        market, in_batch = sample.market, np.isin(sample.record_ids, ids)
         assert market.value_range is not None
-        used = np.isin(sample.record_ids, ids) | (sample.purposes == Purpose.SUPPLIED)
-        training, held_out = sample[used & ~held].observations(), sample[held].observations()
+        held = in_batch & sample.audit
+        training = sample[(in_batch | ~sample.paid) & ~held].observations()
+        held_out = sample[held].observations()
 
         fit = _get_estimator(market, training, self.seed, n_threads)
         if self.bound is not None:
@@ -161,11 +173,10 @@ class _BatchJob:
         else:
             error = published_bound(fit, held_out, market.value_range, repeatable=market.repeatable)
             error = over_all_cells(error, sample)
-            proved = market_guarantee(fit, sample, sample[held], risk)
+            proved = guarantee(fit, replace(self.evidence, sample=sample), held, risk)
             error = replace(error, guaranteed=max(error.upper, proved))
         point = CurvePoint(len(sample), math.inf, math.inf)
-        answers = int(sample.answered.sum())
-        return Assessment(with_known_cells(fit, sample), error, point, 0, (), answers, ids)
+        return Assessment(with_known_cells(fit, sample), error, point, 0, 0, (), len(training))
 
 
 def _get_estimator(market: Market, training: Observations, seed: int, n_threads: int) -> Completion:

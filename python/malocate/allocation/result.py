@@ -15,8 +15,9 @@ from ..confidence.ranking import Ranking, rank_rows
 from ..data.market import Market
 from ..data.observations import Observations
 from ..model import Completion
-from .curves import Curve, fit_curve
+from .availability import unspendable
 from .fitting import blank_completion
+from .forecast import Curve, fit_curve
 from .sample import Sample
 from .state import Ledger, State, Step
 
@@ -93,6 +94,8 @@ class Result(Mapping[str, MarketResult]):
     history: tuple[Step, ...]
     goal: str = "cells"
     top: int | None = None
+    #: The part of the budget for which the markets' cells and limits leave no room.
+    unspendable: float = 0.0
 
     def __getitem__(self, name: str) -> MarketResult:
         return self._markets[name]
@@ -116,16 +119,19 @@ class Result(Mapping[str, MarketResult]):
 
     def __repr__(self) -> str:
         lines = [f"Result: {self.spent:,.10g} of {self.budget:,.10g} spent"]
+        if self.unspendable:
+            lines[0] += f"; the markets have no room for the other {self.unspendable:,.10g}"
         lines += [f"  {name}: {x.samples:,} samples, {x.error}" for name, x in self.items()]
         return "\n".join(lines if len(lines) <= 25 else [*lines[:21], f"  … {len(self) - 20} more"])
 
 
 def result_of(state: State) -> Result:
-    spent = state.spent
-    markets = {name: _market_result(ledger) for name, ledger in state.ledgers.items()}
+    spent, goal, top = state.spent, state.settings.goal, state.settings.top
+    markets = {name: _market_result(ledger, top) for name, ledger in state.ledgers.items()}
     last = (Step.of(state.ledgers[name], outcome.error, spent) for name, outcome in markets.items())
     earlier = (step for step in state.history if step.total_spent < spent)
-    return Result(markets, state.budget, spent, (*earlier, *last))
+    stranded = unspendable(state.ledgers.values(), state.budget - spent)
+    return Result(markets, state.budget, spent, (*earlier, *last), goal, top, stranded)
 
 
 def observations_of(ledger: Ledger) -> Observations:
@@ -133,7 +139,7 @@ def observations_of(ledger: Ledger) -> Observations:
     return sample[sample.answered].observations()
 
 
-def _market_result(ledger: Ledger) -> MarketResult:
+def _market_result(ledger: Ledger, top: int | None) -> MarketResult:
     shown = ledger.report or ledger.steering
     points = ledger.curve
     if shown is not None:
@@ -147,5 +153,5 @@ def _market_result(ledger: Ledger) -> MarketResult:
         ledger.spent,
         fit_curve(points, ledger.market),
         ledger.size,
-        None,
+        top,
     )

@@ -26,13 +26,16 @@ def allocate(
     p: float = math.inf,
     loss: str = "total",
     strategy: str = "adaptive",
-    design: str = "balanced",
+    design: str = "auto",
     method: str | Estimator = "auto",
     bound: Bound | None = None,
     data: Mapping[str, Data] | None = None,
     target_error: float | None = None,
     executor: Executor | None = None,
     *,
+    goal: str = "cells",
+    top: int | None = None,
+    share: bool = True,
     waves: int | None = None,
     random_state: Seed = None,
     n_threads: int | None = None,
@@ -51,12 +54,14 @@ def allocate(
     p
         The loss is the p-norm of the markets' errors: 1 for their sum, infinity for the worst.
     loss
-        "total" takes each market's weight × squared Frobenius error; "per_entry" divides by size.
+        "total" takes each market's weight × squared Frobenius error; "per_entry" divides by size,
+        and "relative" by the variance of the market's values as well.
     strategy
         "adaptive" follows the learning curves; "equal" gives each market the same budget; "paper"
         is the published loop, which always draws uniformly and uses the square-root lasso.
     design
-        "balanced" covers rows and columns evenly; "uniform" draws cells at random.
+        "auto" chooses the cells that do most for the goal; "balanced" covers rows and columns
+        evenly; "uniform" draws cells at random.
     method
         As in `complete`, or `method(observations)` returning a Completion or a full array.
     bound
@@ -67,6 +72,11 @@ def allocate(
         Stop early once every market's `error.upper` is below this.
     executor
         A `concurrent.futures.Executor` or a Dask client to refit on. Results do not depend on it.
+    goal, top
+        What is to be learnt: "cells", "row_means", "col_means", or "best_rows", which are the
+        `top` rows with the highest means. `p` and `loss` apply to the goal's errors.
+    share
+        False fits every market alone, even if it has rows or columns in common with others.
     waves
         The most rounds of sampling, where each is slow. By default there are ten to twenty.
     random_state, n_threads, progress
@@ -89,6 +99,9 @@ def allocate(
         bound=bound,
         target_error=target_error,
         executor=executor,
+        goal=goal,
+        top=top,
+        share=share,
         random_state=random_state,
         n_threads=n_threads,
     )

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -25,26 +26,39 @@ class Sample:
     values: Floats
     purposes: NDArray[np.int8]
     record_ids: Indices
+    chances: Floats
 
     @classmethod
     def of(cls, market: Market, records: Iterable[Record]) -> Sample:
-        kept = [record for record in records if record.status != "cancelled"]
+        return cls._joined(market, [record for record in records if record.status != "cancelled"])
 
+    @classmethod
+    def cancelled(cls, market: Market, records: Iterable[Record], since: int) -> Sample:
+        """The cells that a design chose for requests, from this id on, that never went out."""
+        sample = cls._joined(
+            market, [x for x in records if x.status == "cancelled" and x.id >= since]
+        )
+        return sample[~sample.audit]
+
+    @classmethod
+    def _joined(cls, market: Market, kept: list[Record]) -> Sample:
         def joined(name: str, dtype: type) -> NDArray[Any]:
             return np.concatenate([np.empty(0, dtype), *(getattr(r, name) for r in kept)])
 
         ids = np.repeat(np.array([r.id for r in kept], np.int64), [len(r.rows) for r in kept])
         rows, cols = joined("rows", np.int64), joined("cols", np.int64)
-        return cls(market, rows, cols, joined("values", float), joined("purposes", np.int8), ids)
+        values, purposes = joined("values", float), joined("purposes", np.int8)
+        return cls(market, rows, cols, values, purposes, ids, joined("chances", float))
 
     def __len__(self) -> int:
         return len(self.rows)
 
     def __getitem__(self, keep: Mask | Indices) -> Sample:
-        columns = (self.rows, self.cols, self.values, self.purposes, self.record_ids)
-        return Sample(self.market, *(column[keep] for column in columns))  # type: ignore[arg-type]
+        if keep.dtype == bool and keep.all():
+            return self
+        return Sample(self.market, *(column[keep] for column in self._columns))
 
-    @property
+    @cached_property
     def cells(self) -> Indices:
         return self.market.cells.number(self.rows, self.cols)
 
@@ -52,28 +66,35 @@ class Sample:
     def answered(self) -> Mask:
         return ~np.isnan(self.values)
 
-    def held_out_in(self, record_ids: Iterable[int]) -> Mask:
-        """Marks the validation draws of these records, and their repeats."""
-        return self.uniform & np.isin(self.record_ids, list(record_ids))
+    @property
+    def audit(self) -> Mask:
+        """Marks the draws that no fit and no plan may see."""
+        return np.equal(self.purposes, Purpose.AUDIT)
 
     @property
-    def uniform(self) -> Mask:
-        return (self.purposes == Purpose.VALIDATION) | (self.purposes == Purpose.REPEAT)
+    def withheld(self) -> Mask:
+        return np.equal(self.purposes, Purpose.WITHHELD)
 
     @property
-    def shows_noise(self) -> Mask:
-        """Marks the draws whose repeats fall evenly on the cells, as a noise estimate needs.
+    def paid(self) -> Mask:
+        return np.less(self.purposes, Purpose.SUPPLIED)
 
-        Training cells do, unless they were steered around supplied data or an uneven mask.
-        """
-        if self.market.cells.even and not (self.purposes == Purpose.SUPPLIED).any():
-            return np.ones(len(self), bool)
-        return self.uniform
+    def with_pending(self, cells: Indices, purposes: NDArray[np.int8]) -> Sample:
+        """With the cells of a request that is being put together."""
+        if not len(cells):
+            return self
+        blanks, ids = np.full(len(cells), np.nan), np.full(len(cells), np.iinfo(np.int64).max)
+        added = *self.market.cells.locate(cells), blanks, purposes, ids, blanks
+        return Sample(self.market, *map(np.append, self._columns, added, strict=True))
+
+    @property
+    def _columns(self) -> tuple[NDArray[Any], ...]:
+        return self.rows, self.cols, self.values, self.purposes, self.record_ids, self.chances
 
     def once_per_cell(self) -> Sample:
         """The answers without copies. One that was asked for outranks one that was supplied."""
         answers = self[self.answered]
-        order = np.argsort(answers.purposes == Purpose.SUPPLIED, kind="stable")
+        order = np.argsort(~answers.paid, kind="stable")
         _, first = np.unique(answers.cells[order], return_index=True)
         return answers[np.sort(order[first])]
 
@@ -107,4 +128,5 @@ def supplied_record(record_id: int, market: Market, data: Data) -> Record:
         keep = (rows <= cols) | ~np.isin(entries, entries[rows < cols])
     rows, cols = market.cells.locate(cells[keep])
     purposes = np.full(len(rows), Purpose.SUPPLIED, np.int8)
-    return Record(record_id, rows, cols, purposes, given.values[keep], "supplied")
+    chances = np.full(len(rows), np.nan)
+    return Record(record_id, rows, cols, purposes, chances, given.values[keep], "supplied", True)

@@ -7,8 +7,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from .._types import Floats, Indices
-from .curves import Curve
-from .sharing import top_ups
+from .forecast import Curve
+from .levels import top_ups
 
 # Each market's possible share of a wave is cut into this many slices, thin ones first.
 _SLICES = 200
@@ -124,7 +124,9 @@ def _luck(worth: Floats, edges: Floats, in_step: Floats, curves: Sequence[Curve]
     return leads * np.minimum((_LUCK * spreads) ** 2 / np.maximum(leads**2, 1e-12), 1)
 
 
-def whole_cells(shares: Floats, standing: Standing, amount: float, left: float) -> Indices:
+def whole_cells(
+    shares: Floats, standing: Standing, amount: float, left: float, rng: np.random.Generator
+) -> Indices:
     """Rounds shares down to cells, then spends the change where the most was cut off.
 
     A dear market whose share is less than a cell may take one from the budget `left` for later.
@@ -132,7 +134,7 @@ def whole_cells(shares: Floats, standing: Standing, amount: float, left: float) 
     exact = shares / standing.costs
     counts = np.floor(exact + 1e-6).astype(np.int64)
     used = float(counts @ standing.costs)
-    for k in np.argsort(counts - exact, kind="stable"):
+    for k in np.lexsort((rng.random(len(exact)), np.round(counts - exact, 9))):
         cost = standing.costs[k]
         starved = counts[k] == 0 and shares[k] > amount / 4
         limit = (left if starved else amount) * (1 + 1e-12)
@@ -140,3 +142,11 @@ def whole_cells(shares: Floats, standing: Standing, amount: float, left: float) 
             counts[k] += 1
             used += cost
     return counts
+
+
+def thinned(counts: Indices, most: int, rng: np.random.Generator) -> Indices:
+    """At most so many cells in all, of which each market expects its present share."""
+    total = int(counts.sum())
+    if total <= most:
+        return counts
+    return np.diff((np.cumsum(counts) * most + rng.integers(total)) // total, prepend=0)

@@ -4,8 +4,10 @@ Random draws derive from the seed and a request's id, so there is no generator t
 """
 
 import math
+import zlib
 from dataclasses import dataclass, field
 from enum import IntEnum
+from functools import cached_property
 from typing import Literal
 
 import numpy as np
@@ -15,11 +17,15 @@ from .. import _checks
 from .._types import Floats, Indices
 from ..confidence import ErrorBound
 from ..data.market import Market
+from ..data.sharing import connected_groups
 from ..model import Completion
 
 STRATEGIES = ("adaptive", "equal", "paper")
-#: The look of the report that ends the budget.
-AUDIT = (-1, -1)
+LOSSES = ("total", "per_entry", "relative")
+DESIGNS = ("auto", "balanced", "uniform")
+GOALS = ("cells", "row_means", "col_means", "best_rows")
+#: The methods that have a posterior.
+MODELS = ("auto", "fast")
 #: The method of an allocator whose estimator is the user's callable, which is not stored.
 CUSTOM = "custom"
 
@@ -28,12 +34,14 @@ class Purpose(IntEnum):
     """Why a cell was observed."""
 
     TRAINING = 0
-    #: A uniform draw. It is held out until it has steered a wave, and trained on afterwards.
-    VALIDATION = 1
-    #: A second measurement of a validation cell, to show the noise. It is held out with it.
+    #: A uniform draw that judges fits. No fit or plan sees it, unless it is released to TRAINING.
+    AUDIT = 1
+    #: One of two measurements of a uniformly drawn cell, which show the noise. It is trained on.
     REPEAT = 2
     #: Not asked for. It is trained on, and never enters a bound.
     SUPPLIED = 3
+    #: Supplied for the very cells of an audit, so that fits must not see it.
+    WITHHELD = 4
 
 
 @dataclass(frozen=True, eq=False)
@@ -49,6 +57,16 @@ class Request:
         return len(self.rows)
 
 
+@dataclass(frozen=True)
+class Correction:
+    """An answer that was replaced. `item` is its position in the request, and NaN is no answer."""
+
+    request_id: int
+    item: int
+    old: float
+    new: float
+
+
 @dataclass(frozen=True, eq=False)
 class Record:
     """A request with its answers so far, or data that was supplied. Changes replace it whole."""
@@ -57,11 +75,16 @@ class Record:
     rows: Indices
     cols: Indices
     purposes: NDArray[np.int8]
+    #: The probability that each cell had of being among the request's draws of its kind, if known.
+    chances: Floats
     #: NaN while there is no answer.
     values: Floats
     status: Literal["open", "closed", "cancelled", "supplied"] = "open"
+    #: Whether anything has come back, if only blanks or the news that nothing will.
+    returned: bool = False
+    corrections: tuple[Correction, ...] = ()
 
-    @property
+    @cached_property
     def answers(self) -> int:
         return len(self.values) - int(np.count_nonzero(np.isnan(self.values)))
 
@@ -69,10 +92,19 @@ class Record:
     def paid(self) -> bool:
         return self.status in ("open", "closed")
 
-    @property
-    def returned(self) -> bool:
-        """Whether anything has come back, if only the news that nothing will."""
-        return self.status == "closed" or self.answers > 0
+    @cached_property
+    def digest(self) -> int:
+        """Of the cells, in their order."""
+        return zlib.crc32(self.rows.astype("<i4"), zlib.crc32(self.cols.astype("<i4")))
+
+    @cached_property
+    def audit_draws(self) -> int:
+        return int(np.count_nonzero(self.purposes == Purpose.AUDIT))
+
+    @cached_property
+    def training_answers(self) -> int:
+        """The answers that a plan may know of."""
+        return int(np.count_nonzero((self.purposes != Purpose.AUDIT) & ~np.isnan(self.values)))
 
 
 @dataclass(frozen=True)
@@ -84,11 +116,16 @@ class CurvePoint:
     #: The error; in a market that is not repeatable, per cell not yet seen.
     error: float
     standard_error: float
-    #: Set if `error` is what the fit's own noise and degrees of freedom predict, and the
-    #: measurement agrees: the size at which that prediction diverges.
+    #: Set if the model accounts for all the error: the size at which its forecast diverges.
     pole: float | None = None
-    #: True if that prediction calls most of the data noise, as it would a signal not yet found.
+    #: True if the model calls most of the data noise, as it would a signal not yet found.
     mostly_noise: bool = False
+    #: Of the market's values, over all its cells.
+    variance: float = math.nan
+    #: The noise variance, where repeats or the market's terms show it.
+    noise: float = 0.0
+    #: The share of the error that is left without the worst 1/256, 1/128, …, 1/2 of unknown cells.
+    concentration: tuple[float, ...] = ()
 
 
 @dataclass(frozen=True, eq=False)
@@ -98,15 +135,29 @@ class Assessment:
     completion: Completion
     error: ErrorBound
     point: CurvePoint
-    #: The ledger's revision at that moment.
+    #: The ledger's revision then, and the sum of its group's `changes`.
     revision: int
-    #: The records that had come back, and how many answers they held.
+    moment: int
+    #: The records that had come back, and the training answers in them.
     records: tuple[int, ...]
     answers: int
-    #: Those of them whose validation draws had no influence on the fit, not even through a plan.
-    untainted: tuple[int, ...]
-    #: Which held-out set this looked at, and for which time. It sets the guarantee's risk.
-    look: tuple[int, int] = (0, 0)
+    #: Whether this was the look that ends the budget, which has half of its audit's risk.
+    final: bool = False
+
+
+@dataclass(frozen=True)
+class Audit:
+    """The history of a market's audit draws: all that the proof needs to know of them."""
+
+    #: The market's rows when the audit began. Rows added since had no chance of being drawn.
+    rows: int
+    #: Which audit of its market this is, and the first request that it holds.
+    number: int = 1
+    since: int = 0
+    #: The moments at which a plan left the market alone for having met its target, or went on.
+    turns: tuple[int, ...] = ()
+    #: Whether the look that ends the budget has been taken.
+    ended: bool = False
 
 
 @dataclass(eq=False)
@@ -116,31 +167,37 @@ class Ledger:
     market: Market
     #: This market's part of the risk that any guarantee fails.
     risk_share: float
+    audit: Audit
     records: dict[int, Record] = field(default_factory=dict)
     #: Counts the changes to what has been observed.
     revision: int = 0
     #: The quick fit that planning relies on, and what each of those has shown.
     steering: Assessment | None = None
     curve: tuple[CurvePoint, ...] = ()
+    #: Whether an answer that the quick fit may have used has been corrected since.
+    outdated: bool = False
     #: The best fit, which users see. It never affects a plan, except to stop at a target.
     report: Assessment | None = None
-    #: The last look of a report, the audit aside, and whether the audit has been used.
-    looks: tuple[int, int] = (0, 0)
-    audited: bool = False
 
     @property
-    def fresh_records(self) -> list[Record]:
-        """The requests that have not steered anything yet."""
-        steered = set(self.steering.records if self.steering else ())
-        return [r for r in self.records.values() if r.paid and r.id not in steered]
+    def changes(self) -> int:
+        return self.revision + len(self.records)
 
     @property
     def asked(self) -> int:
         return sum(len(record.rows) for record in self.records.values() if record.paid)
 
     @property
+    def audit_draws(self) -> int:
+        return sum(record.audit_draws for record in self.records.values() if record.paid)
+
+    @property
     def samples(self) -> int:
         return sum(record.answers for record in self.records.values() if record.paid)
+
+    @property
+    def supplied(self) -> int:
+        return sum(len(x.rows) for x in self.records.values() if x.status == "supplied")
 
     @property
     def size(self) -> int:
@@ -178,18 +235,27 @@ class Settings:
     p: float = math.inf
     loss: str = "total"
     strategy: str = "adaptive"
-    design: str = "balanced"
+    design: str = "auto"
     method: str = "auto"
     target_error: float | None = None
     #: Whether the error bound is the user's callable, which is not stored.
     custom_bound: bool = False
+    goal: str = "cells"
+    top: int | None = None
+    share: bool = True
 
     def __post_init__(self) -> None:
         if not _checks.number("p", self.p) >= 1:
             raise ValueError(f"p must be at least 1, not {self.p}")
-        _checks.choice("loss", self.loss, ("total", "per_entry"))
+        _checks.choice("loss", self.loss, LOSSES)
         _checks.choice("strategy", self.strategy, STRATEGIES)
-        _checks.choice("design", self.design, ("balanced", "uniform"))
+        _checks.choice("design", self.design, DESIGNS)
+        _checks.choice("goal", self.goal, GOALS)
+        _checks.choice("share", self.share, (True, False))
+        if (self.top is None) == (self.goal == "best_rows"):
+            raise ValueError('goal="best_rows" needs top, the number to find; no other takes it')
+        if self.top is not None:
+            _checks.integer("top", self.top, 1)
         if self.target_error is not None:
             _checks.positive("target_error", self.target_error)
 
@@ -207,3 +273,21 @@ class State:
     def spent(self) -> float:
         """The budget handed out, outstanding requests included."""
         return math.fsum(ledger.spent for ledger in self.ledgers.values())
+
+    def groups(self) -> list[list[Ledger]]:
+        """The markets that are fitted together. Only the Bayesian model fits several at once."""
+        ledgers, settings = list(self.ledgers.values()), self.settings
+        if not settings.share or settings.strategy == "paper" or settings.method not in MODELS:
+            return [[ledger] for ledger in ledgers]
+        groups = connected_groups([ledger.market.axes for ledger in ledgers])
+        return [[ledgers[k] for k in group] for group in groups]
+
+
+def moment_of(group: list[Ledger]) -> int:
+    """A number that grows whenever any of these markets changes."""
+    return sum(ledger.changes for ledger in group)
+
+
+def is_reported(group: list[Ledger]) -> bool:
+    """Whether the best fit of these markets has seen all their answers."""
+    return all(x.report is not None and x.report.revision == x.revision for x in group)

@@ -3,18 +3,23 @@
 import math
 from abc import abstractmethod
 from dataclasses import replace
+from functools import partial
 from itertools import takewhile
 
 import numpy as np
 
 from .._types import Floats, Indices
 from ..data.market import Market
-from .curves import fit_curve
-from .drawing import draw_cells
-from .policy import Draw, Policy, Refit, affordable, room
-from .split import Standing, split_by_curves, split_equally, whole_cells
-from .state import Ledger, Purpose
-from .validation import fit_job, fresh_validation, next_look, steering_is_due, validation_size
+from . import holdout
+from .assessment import FitJob
+from .availability import Availability, owed, owed_cost
+from .by_value import blind, by_value
+from .drawing import Chooser, draw_cells
+from .forecast import Curve, fit_curve
+from .policy import Draw, Policy, Refit, affordable
+from .split import Standing, split_by_curves, split_equally, thinned, whole_cells
+from .state import Ledger, is_reported
+from .visits import book_visits
 
 #: Enough cells to fit something, and to judge it.
 FIRST_BATCH = 8
@@ -23,11 +28,16 @@ FIRST_BATCH = 8
 _SCHEDULE = (0.06, 0.15, 0.27, 0.41, 0.55, 0.68, 0.80, 0.90, 1.0)
 # On the way to a target, the unfinished markets grow by this much a wave.
 _TARGET_GROWTH = 0.25
+# The best fit is tried against a target once the quick fit's error is within this factor of it.
+_NEAR_TARGET = 2.0
 # A market whose curve is extrapolated may grow by this much a wave. What goes beyond that is at
 # stake, and may be this share of the budget.
 _SAFE_GROWTH, _STAKE = 0.15, 0.01
 # A market that has answered none of its last this many cells gets this many more small requests.
 _PATIENCE, _LAST_CHANCES = 100, 3
+# A group is refitted for steering once its answers have grown by this much. Supplied answers
+# count for little in that, since it is the other cells that are being chosen.
+_REFIT_GROWTH, _SUPPLIED_WEIGHT = 0.08, 0.05
 
 
 class WavePolicy(Policy):
@@ -37,132 +47,139 @@ class WavePolicy(Policy):
     def split(self, standing: Standing, amount: float) -> Floats: ...
 
     def first_batch(self, market: Market) -> int:
-        return min(FIRST_BATCH, market.cells.count)
+        return min(FIRST_BATCH, market.cells.count) if market.askable else 0
 
     def wave_budget(self, waves_left: int | None) -> float:
         budget, spent, ledgers = self.state.budget, self.state.spent, self.state.ledgers.values()
         target = self.state.settings.target_error
+        standing = self._standing()
+        # Waves divide what can be spent, so that limits do not hurry them.
+        budget = min(budget, spent + float(standing.room.sum())) or budget
         # With fewer cells than this, a fit shows nothing.
-        least = sum(x.market.cost * max(sum(x.market.shape) / 2, 32) for x in ledgers)
+        lacking = [max(sum(x.market.shape) / 2 - x.supplied, 32) for x in ledgers]
+        least = float(lacking @ (standing.costs * (standing.room > 0)))
         if waves_left is None:
             goal = next((share for share in _SCHEDULE if share > spent / budget + 0.04), 1.0)
             amount = max(goal * budget, min(least, budget / 3)) - spent
-            unfinished = sum(x.spent for x in ledgers if not self.on_target(x))
-            towards_target = max(_TARGET_GROWTH * unfinished, least - spent)
+            towards_target = max(
+                _TARGET_GROWTH * standing.spent[standing.room > 0].sum(), least - spent
+            )
         else:
             amount = (budget - spent) / (waves_left if spent else max(1.5 * waves_left - 1, 1))
-            start = max(spent, least)
+            start = max(spent, least) or budget
             towards_target = start * (budget / start) ** (1 / waves_left) - spent
-        amount = amount if target is None else min(amount, towards_target)
-        return max(amount, float(self._first_batches().sum()))
+        if target is not None and waves_left != 1:
+            amount = min(amount, towards_target)
+        return max(amount, float(self._dues(standing).sum()))
 
     def plan(self, amount: float, most_cells: int | None, rng: np.random.Generator) -> list[Draw]:
-        standing = self._standing()
-        counts, audit = self._counts(standing, amount)
+        state, standing = self.state, self._standing()
+        counts = self._counts(standing, amount, rng)
         if most_cells is not None:
             # Costs differ, so the budget that buys so many cells is found by trying.
-            for _ in range(4):
+            for _ in range(4 if np.ptp(standing.costs) else 0):
                 if counts.sum() not in (0, most_cells):
                     amount = float(counts @ standing.costs) * most_cells / counts.sum()
-                    counts, audit = self._counts(standing, amount)
-            if counts.sum() > most_cells:
-                counts = np.diff(np.cumsum(counts) * most_cells // counts.sum(), prepend=0)
-        while not affordable(self.state, dict(zip(self.state.ledgers, counts, strict=True))):
+                    counts = self._counts(standing, amount, rng)
+            counts = thinned(counts, most_cells, rng)
+        while not affordable(state, dict(zip(state.ledgers, counts, strict=True))):
             counts[np.argmax(counts)] -= 1  # rounding can overdraw by a cell
 
-        wanted = _validation_sizes(standing.after(counts * standing.costs))
-        balanced = self.state.settings.design == "balanced"
-        draws = []
-        for k, ledger in enumerate(self.state.ledgers.values()):
-            if count := int(counts[k]):
-                held = self._validation(ledger, count, wanted[k]) if audit is None else audit[k]
-                held = min(math.ceil(held), count)
-                pairs = math.ceil(max(wanted[k], held) / 2.5)
-                draws.append(draw_cells(ledger, count, held, pairs, balanced, rng))
-        return draws
+        shares = zip(state.ledgers.values(), counts.tolist(), strict=True)
+        wave = {self._available(ledger, to_take=True): count for ledger, count in shares if count}
+        if any(available.market.one_visit for available in wave):
+            left = state.budget - state.spent
+            spare = left - owed_cost(state.ledgers.values())
+            wave = book_visits(wave, left, spare, len(state.ledgers), most_cells, rng)
+        draws = (self._draw(available, count, rng) for available, count in wave.items() if count)
+        return [draw for draw in draws if len(draw.cells)]
 
     def refits_for_plan(self) -> list[Refit]:
-        state = self.state
-        if state.budget - state.spent <= self._reserve(self._standing()):
-            return []  # steering would use up the audit's draws
-        due = [ledger for ledger in state.ledgers.values() if steering_is_due(ledger)]
-        refits = [self._refit(ledger, None) for ledger in due]
-        if (target := state.settings.target_error) is None:
-            return refits
-        reached = (x for x in state.ledgers.values() if x.report and x.report.error.upper < target)
-        return self._reports({*due, *reached}) + refits
+        if self._is_spent():
+            return []
+        return [self._refit(group, report=False) for group in self.state.groups() if _is_due(group)]
+
+    def refits_for_target(self) -> list[Refit]:
+        if (target := self.state.settings.target_error) is None or self._is_spent():
+            return []
+
+        def is_near(x: Ledger) -> bool:
+            if x.report and x.report.error.upper < target:
+                return True
+            is_fresh = x.steering is not None and x.steering.revision == x.revision
+            return is_fresh and x.steering.error.estimate < _NEAR_TARGET * target  # type: ignore[union-attr]
+
+        groups = (x for x in self.state.groups() if any(map(is_near, x)) and not is_reported(x))
+        return [self._refit(group, report=True) for group in groups]
 
     def refits_for_result(self) -> list[Refit]:
-        return self._reports(set(self.state.ledgers.values()))
+        is_spent, refits = self._is_spent(), []
+        for group in self.state.groups():
+            records = (record for ledger in group for record in ledger.records.values())
+            at_end = is_spent and all(record.status != "open" for record in records)
+            if not is_reported(group) or (at_end and not all(x.audit.ended for x in group)):
+                refits.append(self._refit(group, report=True, at_end=at_end))
+        return refits
 
-    def _reports(self, ledgers: set[Ledger]) -> list[Refit]:
-        state = self.state
-        ended = state.budget - state.spent < 1.5 * max(
-            x.market.cost for x in state.ledgers.values()
-        )
-        return [
-            self._refit(ledger, next_look(ledger, ended))
-            for ledger in state.ledgers.values()
-            if ledger in ledgers
-            and not (ledger.report and ledger.report.revision == ledger.revision)
-        ]
+    def _refit(self, group: list[Ledger], *, report: bool, at_end: bool = False) -> Refit:
+        tools = self.state.settings, self.estimator, self.bound
+        job = FitJob.of(group, *tools, report=report, at_end=at_end)
+        return Refit(tuple(x.market.name for x in group), "report" if report else "steering", job)
 
-    def _refit(self, ledger: Ledger, look: tuple[int, int] | None) -> Refit:
-        job = fit_job(ledger, self.state.settings, self.estimator, self.bound, look)
-        return Refit(ledger.market.name, "steering" if look is None else "report", job)
+    def _is_spent(self) -> bool:
+        left, ledgers = self.state.budget - self.state.spent, self.state.ledgers.values()
+        return not any(_buys(left, x.market.cost) and self._available(x).room for x in ledgers)
 
     def _standing(self) -> Standing:
         ledgers, left = self.state.ledgers.values(), self.state.budget - self.state.spent
         costs = np.array([x.market.cost for x in ledgers])
-        cells = np.array([0 if self.on_target(x) else min(room(x), _trust(x)) for x in ledgers])
+        cells = np.array([self._room(x) if _buys(left, x.market.cost) else 0 for x in ledgers])
         sizes, spent = np.array([(x.size, x.spent) for x in ledgers], float).T
-        return Standing(costs, sizes, spent, np.where(costs <= left * (1 + 1e-9), cells, 0) * costs)
+        return Standing(costs, sizes, spent, cells * costs)
 
-    def _first_batches(self) -> Floats:
-        """What it costs to bring each market up to its first batch."""
+    def _room(self, ledger: Ledger) -> float:
+        wanted = 0 if self.on_target(ledger) else _trust(ledger)
+        return min(self._available(ledger).room, max(wanted, owed(ledger)))
+
+    def _dues(self, standing: Standing) -> Floats:
+        """What each market must have before any other gets more: required cells, or a start."""
         ledgers = self.state.ledgers.values()
-        return np.array(
-            [max(self.first_batch(x.market) - x.asked, 0) * x.market.cost for x in ledgers]
-        )
+        required = np.array([owed(x) for x in ledgers]) * standing.costs
+        start = np.array([self.first_batch(x.market) - x.asked for x in ledgers]) * standing.costs
+        start = np.clip(start - required, 0, standing.room - required)
+        spare = max(self.state.budget - self.state.spent - required.sum(), 0)
+        start *= min(spare / (start.sum() or 1), 1)
+        # A row's required cells go out with its visit, whenever that is.
+        waits = np.array([x.market.one_visit for x in ledgers])
+        return start + required * ~waits
 
-    def _counts(self, standing: Standing, amount: float) -> tuple[Indices, Floats | None]:
-        """Cells for each market and, once the wave reaches the audit, how many belong to that."""
-        left = self.state.budget - self.state.spent
+    def _counts(self, standing: Standing, amount: float, rng: np.random.Generator) -> Indices:
+        left, ledgers = self.state.budget - self.state.spent, self.state.ledgers.values()
         amount = min(max(amount, standing.costs[standing.room > 0].min(initial=left)), left)
-        owed, audit = np.minimum(self._first_batches(), standing.room), None
-        for_audit = min(amount, self._reserve(standing) - (left - amount))
-        if for_audit > 0:
-            ahead = standing.after(np.maximum(self.split(standing, amount - for_audit), owed))
-            in_hand = [fresh_validation(ledger) for ledger in self.state.ledgers.values()]
-            audit = np.clip(_validation_sizes(ahead) - in_hand, 0, standing.room / standing.costs)
-            owed = np.maximum(owed, audit * standing.costs)
-        owed *= min(amount / (owed.sum() or amount or 1), 1)
-        # What is owed is mostly the audit, which teaches the fit nothing.
-        rest = replace(standing.after(owed), sizes=standing.sizes)
-        shares = owed + self.split(rest, max(amount - float(owed.sum()), 0))
-        return whole_cells(shares, standing, amount, left), audit
+        dues = self._dues(standing)
+        waiting = np.array([owed(x) if x.market.one_visit else 0 for x in ledgers]) * standing.costs
+        dues += waiting * min(amount / (left or 1), 1)
+        if dues.sum() >= amount:
+            return whole_cells(dues * amount / (dues.sum() or 1), standing, amount, left, rng)
+        ahead, rest = standing.after(dues), amount - float(dues.sum())
+        is_choice = np.count_nonzero(ahead.room > 0) > 1
+        shares = dues + (self.split if is_choice else split_equally)(ahead, rest)
+        return whole_cells(shares, standing, amount, left, rng)
 
-    def _reserve(self, standing: Standing) -> float:
-        """The cost of the audit, if the markets keep about their present shares."""
-        left = self.state.budget - self.state.spent
-        ahead = standing.spent + left / len(standing.spent)
-        wanted = _validation_sizes(standing.after(left * ahead / ahead.sum()))
-        return float(np.minimum(standing.costs * wanted, standing.room).sum())
+    def _draw(self, available: Availability, count: int, rng: np.random.Generator) -> Draw:
+        ledger = self.state.ledgers[available.market.name]
+        size = holdout.audit_size(ledger, self.state.settings, count)
+        restarts = holdout.is_outgrown(ledger)
+        draw = draw_cells(available, count, size, self._chooser(ledger), rng, fresh_audit=restarts)
+        return replace(draw, restarts_audit=restarts)
 
-    def _validation(self, ledger: Ledger, count: int, wanted: float) -> float:
-        """How many of a request's cells, before the audit, are validation draws."""
-        # A fit that explains its error needs only confirming.
-        held = max(min(wanted, count / (10 if _explained(ledger) else 8)), min(count // 2, 4), 1)
-        target, last = self.state.settings.target_error, ledger.report
-        if target is None or last is None:
-            return held
-        if last.error.estimate < target < last.error.upper < math.inf:
-            # Only its margin keeps the bound above the target, and that falls with validation.
-            purposes = (ledger.records[i].purposes for i in last.untainted)
-            judges = sum(int(np.sum(kinds == Purpose.VALIDATION)) for kinds in purposes)
-            shrink = (last.error.upper - last.error.estimate) / (target - last.error.estimate)
-            return max(held, min(judges * shrink**2, count / 2))
-        return held
+    def _chooser(self, ledger: Ledger) -> Chooser:
+        settings, fit = self.state.settings, ledger.steering and ledger.steering.completion
+        if settings.design != "auto":
+            return partial(blind, settings.design == "balanced")
+        if fit and fit.posterior and fit.shape == ledger.market.shape:
+            return partial(by_value, fit)
+        return partial(blind, True)
 
 
 class AdaptivePolicy(WavePolicy):
@@ -170,17 +187,18 @@ class AdaptivePolicy(WavePolicy):
 
     def split(self, standing: Standing, amount: float) -> Floats:
         settings, ledgers = self.state.settings, self.state.ledgers.values()
-        curves = [fit_curve(ledger.curve, ledger.market) for ledger in ledgers]
-        importance = np.array([ledger.market.importance(settings.loss) for ledger in ledgers])
+        curves = [self._curve(ledger) for ledger in ledgers]
+        importance = np.array([self._importance(ledger) for ledger in ledgers])
         return split_by_curves(standing, amount, curves, importance, settings.p, self.state.budget)
 
     def wave_budget(self, waves_left: int | None) -> float:
         """Where waves are free, they shrink rather than stake much on an extrapolation."""
         amount, budget = super().wave_budget(waves_left), self.state.budget
-        if waves_left is not None or not self.state.spent:
-            return amount
-        standing, ledgers = self._standing(), self.state.ledgers.values()
+        ledgers = self.state.ledgers.values()
         guessed = np.array([not _explained(x) for x in ledgers])
+        if waves_left is not None or not self.state.spent or len(ledgers) < 2 or not guessed.any():
+            return amount
+        standing = self._standing()
         # Up to half of an equal share, little can be wasted.
         safe = budget / 2 / len(ledgers) - standing.spent
         safe = np.maximum(safe, _SAFE_GROWTH * standing.sizes * standing.costs)
@@ -190,6 +208,14 @@ class AdaptivePolicy(WavePolicy):
             amount *= 0.7
         return amount
 
+    def _curve(self, ledger: Ledger) -> Curve | None:
+        return fit_curve(ledger.curve, ledger.market, by_value=self.state.settings.design == "auto")
+
+    def _importance(self, ledger: Ledger) -> float:
+        loss = self.state.settings.loss
+        variance = ledger.curve[-1].variance if loss == "relative" and ledger.curve else 1.0
+        return ledger.market.importance(loss) / (variance if variance > 0 else 1.0)
+
 
 class EqualPolicy(WavePolicy):
     """Gives every market the same budget. What a full market cannot take goes to the others."""
@@ -198,13 +224,26 @@ class EqualPolicy(WavePolicy):
         return split_equally(standing, amount)
 
     def wave_budget(self, waves_left: int | None) -> float:
-        if self.state.settings.target_error is None:
-            return self.state.budget - self.state.spent
+        settings = self.state.settings
+        if settings.target_error is None and settings.design != "auto":
+            return self.state.budget - self.state.spent  # no fit could change a thing
         return super().wave_budget(waves_left)
 
 
-def _validation_sizes(standing: Standing) -> Floats:
-    return validation_size(standing.sizes, standing.spent / standing.costs)
+def _buys(left: float, cost: float) -> bool:
+    return cost <= left * (1 + 1e-9)
+
+
+def _is_due(group: list[Ledger]) -> bool:
+    """Whether a new quick fit could change a plan."""
+    now = [sum(record.training_answers for record in x.records.values()) for x in group]
+    new = sum(now) - sum(x.steering.answers for x in group if x.steering)
+    if not any(now):
+        return False
+    if any(x.outdated or x.steering is None for x in group):
+        return True
+    weighted = sum(now) - (1 - _SUPPLIED_WEIGHT) * sum(x.supplied for x in group)
+    return new > _REFIT_GROWTH * (weighted - new)
 
 
 def _explained(ledger: Ledger) -> bool:
@@ -214,7 +253,7 @@ def _explained(ledger: Ledger) -> bool:
 def _trust(ledger: Ledger) -> float:
     """The most cells worth asking of a market, given how long it has been silent."""
     closed = (record for record in reversed(ledger.records.values()) if record.status == "closed")
-    silent = [len(record.rows) for record in takewhile(lambda record: not record.answers, closed)]
+    silent = [len(x.rows) for x in takewhile(lambda record: not record.training_answers, closed)]
     if len(silent) < 2 or sum(silent) < _PATIENCE:
         return math.inf
     return _PATIENCE / 2 if sum(silent[_LAST_CHANCES:]) < _PATIENCE else 0

@@ -42,6 +42,14 @@ class CellSpace:
             return self._diagonal_cells[rows] + cols - rows
         return rows * self.shape[1] + cols
 
+    def count_before(self, row: int) -> int:
+        """The number of cells in the rows above this one, which are numbered first."""
+        if row >= self.shape[0]:
+            return self.count
+        if self._keys is not None:
+            return int(np.searchsorted(self._keys, row * self.shape[1]))
+        return int(self._diagonal_cells[row]) if self.symmetric else row * self.shape[1]
+
     @cached_property
     def line_sizes(self) -> tuple[Indices, Indices]:
         """How many entries each row has, and each column."""

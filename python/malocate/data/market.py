@@ -54,6 +54,8 @@ class Market:
         True if all that is asked of a row must go out in one request.
     required
         A boolean mask of the cells that must be asked.
+    askable
+        False if the market is never asked, and only lends its supplied data to others.
     """
 
     name: str
@@ -72,6 +74,7 @@ class Market:
     col_limit: int | Indices | None = field(repr=False)
     one_visit: bool = field(repr=False)
     required: Mask | None = field(repr=False)
+    askable: bool = field(repr=False)
     axes: tuple[Axis, Axis] = field(repr=False)
 
     def __init__(
@@ -93,6 +96,7 @@ class Market:
         col_limit: ArrayLike | None = None,
         one_visit: bool = False,
         required: ArrayLike | None = None,
+        askable: bool = True,
         axes: tuple[Axis, Axis] | None = None,  # so that dataclasses.replace keeps them
     ) -> None:
         if not isinstance(name, str) or not name:
@@ -100,7 +104,12 @@ class Market:
         try:
             rows, cols = _axes(shape, (row_labels, col_labels), axes)
             sizes = rows.size, cols.size
-            flags = {"repeatable": repeatable, "symmetric": symmetric, "one_visit": one_visit}
+            flags = {
+                "repeatable": repeatable,
+                "symmetric": symmetric,
+                "one_visit": one_visit,
+                "askable": askable,
+            }
             self.__dict__.update(
                 {flag: bool(_checks.choice(flag, x, (True, False))) for flag, x in flags.items()}
             )
@@ -156,7 +165,7 @@ class Market:
         """This market with more rows, on the terms that all the present rows have in common."""
         if self.symmetric:
             raise ValueError(f"market {self.name!r} is symmetric, so it cannot gain rows alone")
-        if np.ndim(self.row_limit) and np.ptp(np.asarray(self.row_limit)):
+        if isinstance(self.row_limit, np.ndarray) and np.ptp(self.row_limit):
             raise ValueError(
                 f"market {self.name!r} has row limits that differ, so a new row's is unknown"
             )
@@ -187,6 +196,8 @@ class Market:
             raise ValueError("one_visit cannot hold in a symmetric market: a cell has two rows")
         if self.required is None:
             return
+        if not self.askable and self.required.any():
+            raise ValueError("required cells cannot be asked of a market that is not askable")
         if self.measurable is not None and (barred := self.required & ~self.measurable).any():
             row, col = np.argwhere(barred)[0]
             raise ValueError(f"required holds cell ({row}, {col}), which is not measurable")

@@ -8,7 +8,7 @@ import numpy as np
 from .. import _checks, _runtime
 from .._types import Floats, Seed
 from ..allocation import Market, design
-from ..allocation.fitting import fit_market
+from ..allocation.fitting import fit_group
 from ..allocation.policy import Estimator
 from ..data.observations import Observations
 from .sampling import World, generator
@@ -38,7 +38,7 @@ class Oracle:
         best, choices = np.full(len(parts), -math.inf), []
         for market in self.world.markets:
             errors = self.error_at(market.name, parts * budget / _BUDGET_PARTS / market.cost)
-            own = np.log(market.importance(loss) * errors)
+            own = np.log(self.world.importance(market, loss) * errors)
             others = np.where(left_over >= 0, best[left_over], math.inf)
             both = np.maximum(own, others) if p == math.inf else np.logaddexp(p * own, others)
             choices.append(both.argmin(axis=1))
@@ -96,7 +96,9 @@ def _true_curve(
         cells = np.append(cells, new)
         values = np.append(values, world(market.name, *space.locate(new)))
         data = Observations(*space.locate(cells), values, market.shape)
-        fit = fit_market(market, data, method, fit if len(errors) > 1 else None, 0, n_threads)
+        (fit,) = fit_group(
+            [market], [data], method, [fit if len(errors) > 1 else None], 0, n_threads
+        )
         shown = fit if market.repeatable or not len(data) else fit.with_exact_cells(data)
         errors.append(world.true_error(market.name, shown))
     return np.array(errors)

@@ -74,9 +74,14 @@ class World:
 
     def loss(self, errors: Mapping[str, float], p: float = math.inf, loss: str = "total") -> float:
         """L_p of these errors per entry, as `allocate` defines it."""
-        return lp_loss(
-            [market.importance(loss) * errors[market.name] for market in self.markets], p
-        )
+        return lp_loss([self.importance(x, loss) * errors[x.name] for x in self.markets], p)
+
+    def importance(self, market: Market, loss: str) -> float:
+        """What turns a market's error per entry into its term of the loss."""
+        if loss != "relative":
+            return market.importance(loss)
+        cells = ... if market.measurable is None else market.measurable
+        return market.importance(loss) / (float(self.truths[market.name][cells].var()) or 1.0)
 
 
 def generator(random_state: Seed) -> np.random.Generator:

@@ -1,30 +1,59 @@
-"""The allocator's state as JSON and little-endian arrays. Nothing is pickled."""
+"""The present format: the allocator's state as JSON and little-endian arrays. Nothing is pickled.
+
+Every stored name is spelt out here, so that renaming a field cannot change the format unnoticed.
+"""
 
 import io
 import json
-from collections.abc import Iterator
-from dataclasses import fields, is_dataclass, replace
+import math
+from collections.abc import Iterator, Mapping
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from ..allocation import Market
-from ..allocation.state import Assessment, CurvePoint, Ledger, Record
+from ..allocation.state import (
+    Assessment,
+    Audit,
+    Correction,
+    CurvePoint,
+    Ledger,
+    Record,
+    Settings,
+    State,
+    Step,
+)
 from ..confidence import ErrorBound
-from ..data.labels import decode_label, encode_label
+from ..data.axis import Axis
 from ..model import Completion
 from .database import Row
 
-_CELL = np.dtype([("row", "<i4"), ("col", "<i4"), ("purpose", "i1"), ("value", "<f8")])
-_LABELS = ("row_labels", "col_labels")
-#: Fields that have a column or a table of their own.
-_STORED_APART = {
-    Market: ("measurable", "axes"),
-    Ledger: ("market", "records"),
-    Assessment: ("completion",),
-}
+type Content = dict[str, Any]
+
+CELL = np.dtype(
+    [("row", "<i4"), ("col", "<i4"), ("purpose", "i1"), ("value", "<f8"), ("chance", "<f8")]
+)
 #: Stands in for the completions where a task needs none, as they are most of a file.
 UNLOADED = Completion(np.empty((0, 0)), np.empty((0, 0)))
+
+#: The attributes that are stored as JSON, under the same names.
+STORED: dict[type, str] = {
+    Settings: "seed p loss strategy design method target_error custom_bound goal top share",
+    Market: "name value_range weight cost repeatable noise_variance symmetric kind one_visit "
+    "askable",
+    Ledger: "risk_share audit revision steering curve outdated report",
+    Audit: "rows number since turns ended",
+    Assessment: "error point revision moment records answers final",
+    ErrorBound: "estimate upper guaranteed includes_noise scope standard_error confidence "
+    "tolerance missed_share unlinked_share",
+    CurvePoint: "size error standard_error pole mostly_noise variance noise concentration",
+    Record: "returned corrections",
+    Correction: "request_id item old new",
+    Step: "market total_spent spent samples estimate upper",
+}
+_MASKS, _LIMITS = ("measurable", "required"), ("row_limit", "col_limit")
 
 
 def to_json(value: object) -> str:
@@ -39,52 +68,87 @@ def from_json(text: str) -> Any:
     )
 
 
-def encode_market(market: Market) -> tuple[str, bytes]:
-    content = _plain(market)
-    content |= {name: [*map(encode_label, content[name])] for name in _LABELS if content[name]}
-    mask = b"" if market.measurable is None else np.packbits(market.measurable).tobytes()
-    return to_json(content), mask
+def counts(state: State) -> dict[str, int]:
+    """Stored with the study, so that a lost row is noticed."""
+    requests = sum(len(ledger.records) for ledger in state.ledgers.values())
+    return {"markets": len(state.ledgers), "requests": requests, "history": len(state.history)}
 
 
-def decode_market(text: str, mask: bytes) -> Market:
-    content = json.loads(text)
-    content |= {name: [*map(decode_label, content[name])] for name in _LABELS if content[name]}
-    if mask:
-        bits = np.unpackbits(np.frombuffer(mask, np.uint8))[: np.prod(content["shape"])]
-        content["measurable"] = bits.reshape(content["shape"]).view(bool)
-    return Market(**content)
+def encode_study(state: State) -> str:
+    content = {"settings": state.settings, "budget": state.budget, "next_id": state.next_id}
+    return to_json(content | {"counts": counts(state)})
+
+
+def decode_study(content: Content) -> State:
+    return State(Settings(**content["settings"]), content["budget"], next_id=content["next_id"])
+
+
+def encode_axis(axis: Axis) -> tuple[str, bytes]:
+    content, arrays = axis.encode()
+    return to_json(content), _pack(arrays)
+
+
+def decode_axis(text: str, arrays: bytes) -> Axis:
+    return Axis.decode(json.loads(text), _unpack(arrays))
+
+
+def encode_market(market: Market, axes: list[str]) -> tuple[str, bytes]:
+    """`axes` holds the ids of its rows and columns."""
+    arrays = {name: np.packbits(x) for name in _MASKS if (x := getattr(market, name)) is not None}
+    arrays |= {name: np.array(x) for name in _LIMITS if (x := getattr(market, name)) is not None}
+    return to_json(_plain(market) | {"axes": axes}), _pack(arrays)
+
+
+def decode_market(text: str, packed: bytes, axes: Mapping[str, Axis]) -> Market:
+    content, arrays = json.loads(text), _unpack(packed)
+    rows, cols = (axes[key] for key in content.pop("axes"))
+    content |= {x: unpack_mask(arrays[x], (rows.size, cols.size)) for x in _MASKS if x in arrays}
+    content |= {name: arrays[name][()] for name in _LIMITS if name in arrays}
+    return Market(shape=(rows, cols), **content)
+
+
+def unpack_mask(bits: NDArray[np.uint8], shape: tuple[int, int]) -> NDArray[np.bool_]:
+    return np.unpackbits(bits)[: math.prod(shape)].reshape(shape).view(bool)
 
 
 def encode_record(market: int, record: Record) -> Row:
-    cells = np.rec.fromarrays([record.rows, record.cols, record.purposes, record.values], _CELL)
-    return record.id, market, record.status, cells.tobytes()
+    columns: list[Any] = [record.rows, record.cols, record.purposes, record.values, record.chances]
+    cells = np.rec.fromarrays(columns, CELL)
+    return record.id, market, record.status, to_json(record), cells.tobytes()
 
 
 def decode_records(stored: list[Row]) -> Iterator[tuple[int, Record]]:
     """Each record with its market's number. They share arrays, which are converted at one go."""
-    cells = np.frombuffer(b"".join(row[-1] for row in stored), _CELL)
-    rows, cols = cells["row"].astype(np.int64), cells["col"].astype(np.int64)
-    purposes, values = cells["purpose"].copy(), cells["value"].astype(np.float64)
-    for array in (rows, cols, purposes, values):
+    cells = np.frombuffer(b"".join(row[-1] for row in stored), CELL)
+    kinds = {"row": np.int64, "col": np.int64, "purpose": np.int8, "chance": float, "value": float}
+    columns: list[Any] = [cells[name].astype(kind) for name, kind in kinds.items()]
+    for array in columns:
         array.flags.writeable = False
     at = slice(0, 0)
-    for number, market, status, content in stored:
-        at = slice(at.stop, at.stop + len(content) // _CELL.itemsize)
-        yield market, Record(number, rows[at], cols[at], purposes[at], values[at], status)
+    for number, market, status, text, packed in stored:
+        at, content = slice(at.stop, at.stop + len(packed) // CELL.itemsize), json.loads(text)
+        corrections = tuple(Correction(**entry) for entry in content["corrections"])
+        parts: Any = (column[at] for column in columns)
+        record = Record(
+            number, *parts, status=status, returned=content["returned"], corrections=corrections
+        )  # type: ignore[misc]
+        yield market, record
 
 
-def decode_ledger(text: str, market: Market, fits: dict[str, Completion]) -> Ledger:
+def decode_ledger(content: Content, market: Market, fits: dict[str, Completion]) -> Ledger:
     """`fits` holds the completions of the ledger's assessments, by the name of their field."""
-    content = from_json(text)
-    content["curve"] = tuple(CurvePoint(**point) for point in content["curve"])
+    parts: Content = {
+        "audit": Audit(**content["audit"]),
+        "curve": tuple(CurvePoint(**point) for point in content["curve"]),
+    }
     for role in ("steering", "report"):
         if stored := content[role]:
-            stored |= {
+            figures = {
                 "error": ErrorBound(**stored["error"]),
                 "point": CurvePoint(**stored["point"]),
             }
-            content[role] = Assessment(completion=fits.get(role, UNLOADED), **stored)
-    return Ledger(market, **content)
+            parts[role] = Assessment(completion=fits.get(role, UNLOADED), **stored | figures)
+    return Ledger(market, **content | parts)
 
 
 def encode_completion(completion: Completion) -> bytes:
@@ -95,11 +159,25 @@ def encode_completion(completion: Completion) -> bytes:
 
 def decode_completion(content: bytes, market: Market) -> Completion:
     completion = Completion.load(io.BytesIO(content))
-    return replace(completion, row_labels=market.row_labels, col_labels=market.col_labels)
+    rows = market.row_labels and market.row_labels[: completion.shape[0]]  # it may have grown
+    return replace(completion, row_labels=rows, col_labels=market.col_labels)
 
 
 def _plain(value: Any) -> Any:
-    if not is_dataclass(value):
-        return value.item()  # a NumPy scalar
-    apart = _STORED_APART.get(type(value), ())
-    return {f.name: getattr(value, f.name) for f in fields(value) if f.name not in apart}
+    if isinstance(value, np.generic):
+        return value.item()
+    return {name: getattr(value, name) for name in STORED[type(value)].split()}
+
+
+def _pack(arrays: Mapping[str, Any]) -> bytes:
+    """Each array's name on a line, and then the array in NumPy's format."""
+    file = io.BytesIO()
+    for name, array in arrays.items():
+        file.write(f"{name}\n".encode())
+        np.save(file, array, allow_pickle=False)
+    return file.getvalue()
+
+
+def _unpack(content: bytes) -> dict[str, Any]:
+    file = io.BytesIO(content)
+    return {name.decode().strip(): np.load(file) for name in iter(file.readline, b"")}

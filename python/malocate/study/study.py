@@ -13,12 +13,18 @@ from .. import _checks
 from .._types import Data, Progress, Seed
 from ..allocation import Market, Request, Result
 from ..allocation.allocator import Allocator
+from ..allocation.availability import unspendable
 from ..allocation.execution import Executor
 from ..allocation.policy import Bound, Estimator, Refit
-from ..allocation.result import result_of
-from ..allocation.state import CUSTOM, Assessment, State
-from .status import MarketStatus, status_of
+from ..allocation.result import observations_of, result_of
+from ..allocation.sample import Sample
+from ..allocation.state import CUSTOM, Assessment, Settings, State
+from ..allocation.suspects import Suspect, suspects_in
+from ..data.observations import Observations
+from .status import MarketStatus, RequestStatus, requests_of, status_of
 from .store import Store
+
+type _Fits = tuple[list[Refit], list[list[Assessment]]]
 
 
 class Study:
@@ -42,12 +48,15 @@ class Study:
         p: float = math.inf,
         loss: str = "total",
         strategy: str = "adaptive",
-        design: str = "balanced",
+        design: str = "auto",
         method: str | Estimator = "auto",
         bound: Bound | None = None,
         data: Mapping[str, Data] | None = None,
         target_error: float | None = None,
         executor: Executor | None = None,
+        goal: str = "cells",
+        top: int | None = None,
+        share: bool = True,
         random_state: Seed = None,
         n_threads: int | None = None,
     ) -> Self:
@@ -69,14 +78,18 @@ class Study:
             bound=bound,
             target_error=target_error,
             executor=executor,
+            goal=goal,
+            top=top,
+            share=share,
             random_state=random_state,
             n_threads=n_threads,
         )
         for market, observations in _items("data", {} if data is None else data):
             allocator.add(market, observations)
-        Store(path).create(allocator.state)
+        (store := Store(path)).create(allocator.state)
         estimator = method if callable(method) else None
-        return cls.open(path, method=estimator, bound=bound, executor=executor, n_threads=n_threads)
+        tools = {"estimator": estimator, "bound": bound, "executor": executor}
+        return cls(store, tools | {"n_threads": n_threads})
 
     @classmethod
     def open(
@@ -119,6 +132,43 @@ class Study:
         """The budget handed out, outstanding requests included."""
         return self.snapshot().spent
 
+    @property
+    def unspendable(self) -> float:
+        """The part of the budget for which the markets' cells and limits leave no room."""
+        state = self.snapshot()
+        return unspendable(state.ledgers.values(), state.budget - state.spent)
+
+    @property
+    def options(self) -> Settings:
+        """The options that it was created with, by their names."""
+        return self.snapshot().settings
+
+    @property
+    def observations(self) -> dict[str, Observations]:
+        """Every answer and all supplied data, by market."""
+        return {name: observations_of(x) for name, x in self.snapshot().ledgers.items()}
+
+    def requests(self) -> list[RequestStatus]:
+        """Every request that was ever issued, with its answers so far, oldest first."""
+        return requests_of(self.snapshot())
+
+    def supplied(self) -> dict[str, list[Observations]]:
+        """By market, what each `add` stored."""
+        return {
+            name: [
+                Sample.of(ledger.market, [record]).observations()
+                for record in ledger.records.values()
+                if record.status == "supplied"
+            ]
+            for name, ledger in self.snapshot().ledgers.items()
+        }
+
+    def suspects(self) -> list[Suspect]:
+        """Answers that look mistyped, worst first. It uses the fits in hand, and makes none."""
+        ledgers = self._store.read(fits=True).ledgers.values()
+        found = (suspect for ledger in ledgers for suspect in suspects_in(ledger))
+        return sorted(found, key=lambda suspect: -suspect.score)
+
     def ask(self, n: int, *, progress: Progress = False) -> list[Request]:
         """Plans one wave of at most `n` cells across the markets, and charges it to the budget.
 
@@ -126,7 +176,10 @@ class Study:
         """
         _checks.integer("n", n, 1)
         fits = self._refit(Allocator.refits_for_plan, progress)
-        with self._writer() as allocator:
+        if self.options.target_error is not None:
+            self._accept(fits)
+            fits = self._refit(Allocator.refits_for_target, progress)
+        with self._writer(fits=True) as allocator:
             allocator.accept(*fits)
             return allocator.plan(n)
 
@@ -145,6 +198,14 @@ class Study:
                 allocator.tell(request_id, values)
                 if close:
                     allocator.close_request(request_id)
+
+    def correct(self, request_id: int, item: int, value: float) -> None:
+        """Replaces the answer at position `item` of a request, or withdraws it if `value` is NaN.
+
+        The old value stays on record, among the request's `corrections`.
+        """
+        with self._writer() as allocator:
+            allocator.correct(request_id, item, value)
 
     def pending(self) -> list[Request]:
         """The requests that still await answers, whole, oldest first."""
@@ -171,6 +232,16 @@ class Study:
         with self._writer() as allocator:
             for market, observations in _items("data", data):
                 allocator.add(market, observations)
+
+    def add_rows(
+        self, market: str, labels: Any, features: Any = None, positions: Any = None
+    ) -> None:
+        """Appends rows to a market, on the terms that its present rows have in common.
+
+        The last three arguments are those of `Axis`.
+        """
+        with self._writer() as allocator:
+            allocator.add_rows(market, labels, features, positions)
 
     def add_market(self, *markets: Market) -> None:
         """Lets more markets share what is left of the budget."""
@@ -221,23 +292,23 @@ class Study:
         return Allocator(self._store.read(fits=fits), **self._tools)
 
     @contextmanager
-    def _writer(self) -> Iterator[Allocator]:
-        with self._store.change() as state:
+    def _writer(self, *, fits: bool = False) -> Iterator[Allocator]:
+        with self._store.change(fits=fits) as state:
             yield Allocator(state, **self._tools)
 
-    def _refit(
-        self, due: Callable[[Allocator], list[Refit]], progress: Progress
-    ) -> tuple[list[Refit], list[Assessment]]:
+    def _refit(self, due: Callable[[Allocator], list[Refit]], progress: Progress) -> _Fits:
         """Fits without holding any lock, so that others can tell meanwhile."""
         reader = self._reader(fits=True)
         refits = due(reader)
         return refits, reader.run(refits, progress)
 
-    def _reported(self, progress: Progress) -> State:
-        fits = self._refit(Allocator.refits_for_result, progress)
+    def _accept(self, fits: _Fits) -> None:
         if fits[0]:
             with self._writer() as allocator:
                 allocator.accept(*fits)
+
+    def _reported(self, progress: Progress) -> State:
+        self._accept(self._refit(Allocator.refits_for_result, progress))
         return self._store.read(fits=True)
 
 
