@@ -24,12 +24,19 @@ void Population::learn(const Array& members, Variates& variates) {
 }
 
 float VariancePopulation::draw_member(double count, double square, Variates& variates) const {
-  const double variance = (scale + square / 2) / variates.gamma(1 + count / 2);
+  const double variance = (scale + square / 2) / variates.gamma(shape + count / 2);
   return static_cast<float>(std::clamp(variance, kLeastVariance, 1 / kLeastVariance));
 }
 
 void VariancePopulation::learn(const Array& members, Variates& variates) {
-  scale = variates.gamma(1.0 + static_cast<double>(members.size())) / (1 + members.inverse().sum());
+  const auto count = static_cast<double>(members.size());
+  if (count > 1) {
+    // The variance of the logs is about 1/shape + 1/(2·shape²).
+    const double square = (members.log() - members.log().mean()).square().sum() + kPriorSpread;
+    const double spread = square / 2 / variates.gamma(count / 2);
+    shape = std::max((1 + std::sqrt(1 + 2 * spread)) / (2 * spread), 1.0);
+  }
+  scale = variates.gamma(1 + count * shape) / (1 + members.cast<double>().inverse().sum());
 }
 
 // Each log is drawn from a normal with nearly the mean and variance of its posterior. The spread

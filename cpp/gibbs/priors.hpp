@@ -21,7 +21,7 @@ struct Population {
 // The inverse-gamma population of one variance that each market has. For a market alone, the
 // density that it implies is flat near zero, and falls off beyond the variance of the data.
 struct VariancePopulation {
-  double scale = 0.01;
+  double shape = 1, scale = 0.01;
 
   // Given `count` normal deviates whose squares sum to `square`.
   float draw_member(double count, double square, Variates& variates) const;

@@ -140,9 +140,15 @@ class Side {
   }
 
   void draw_variances() {
-    Eigen::ArrayXXf variances(chains_.size(), variances_.size());
-    for (Index market = 0; market < variances.rows(); ++market) {
-      Lines& lines = chains_[market].sides[side_];
+    Array members(chains_.size());
+    for (Index k = 0; k < std::ssize(variances_); ++k) {
+      for (Index market = 0; market < members.size(); ++market) {
+        members[market] = chains_[market].sides[side_].variances[k];
+      }
+      variances_[k].learn(members, variates_);
+    }
+    for (Chain& chain : chains_) {
+      Lines& lines = chain.sides[side_];
       const Index size = lines.size(), coordinates = lines.coordinates();
       const Matrix<float> squares = (lines.values - lines.trend).topRows(size).cwiseAbs2();
       // Noisy lines tend to be large ones.
@@ -152,11 +158,10 @@ class Side {
       lines.widths.head(size) = lines.width_scales.logs().exp();
       const Array sums = squares.transpose() * lines.widths.head(size).inverse().matrix();
       for (Index k = 0; k < coordinates; ++k) {
-        variances(market, k) = lines.variances[k] =
+        lines.variances[k] =
             variances_[k].draw_member(static_cast<double>(size), sums[k], variates_);
       }
     }
-    for (Index k = 0; k < variances.cols(); ++k) variances_[k].learn(variances.col(k), variates_);
   }
 
   std::vector<Chain>& chains_;
@@ -164,7 +169,7 @@ class Side {
   Variates variates_;
   Trend trend_;
   std::vector<Task> tasks_;
-  VariancePopulation noises_{kLeastVariance};
+  VariancePopulation noises_{.scale = kLeastVariance};
   std::vector<VariancePopulation> variances_;
   const Term* sharing_ = nullptr;
   Scales shared_scales_;

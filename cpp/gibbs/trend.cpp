@@ -59,6 +59,20 @@ NodeDraw draw_in_basis(const Term& term, const Array& present, const Array& prec
           static_cast<float>(variances.size())};
 }
 
+// Gives one coordinate new values, and keeps the evidence in step.
+void move(Lines& lines, Index k, const Array& values) {
+  const Index size = lines.coordinates();
+  for (Index batch = 0, first = 0; batch < lines.batches(); ++batch, first += kLanes) {
+    const Pack step = simd::load(&values[first]) - simd::load(&lines.values(first, k));
+    Pack* const gram = lines.evidence_of(batch);
+    Pack* const slopes = gram + in_triangle(size, 0);
+    for (Index l = 0; l < size; ++l) {
+      slopes[l] -= step * gram[in_triangle(std::max(k, l), std::min(k, l))];
+    }
+  }
+  lines.values.col(k) = values;
+}
+
 void check(const Term& term, const std::vector<Chain>& chains) {
   bool fits = term.nodes.size() == chains.size() && term.size > 0 &&
               (term.links.size() == 0 || term.links.size() == term.size) &&
@@ -108,9 +122,7 @@ void Trend::draw(Variates& variates) {
     for (Index market = 0; market < std::ssize(chains_); ++market) read_pull(market, k);
     for (Tie& tie : ties_) draw_part(tie, tie.parts[k], variates);
     draw_centres(k, variates);
-    for (Index market = 0; market < std::ssize(chains_); ++market) {
-      draw_own_parts(market, k, variates);
-    }
+    draw_own_parts(k, variates);
   }
 }
 
@@ -189,32 +201,28 @@ void Trend::draw_part(Tie& tie, Part& part, Variates& variates) {
   part.population.learn(part.gains, variates);
 }
 
-// The own parts are drawn, and then stretched together with their variance, which would otherwise
+// The own parts are drawn, and then stretched together with their variances, which would otherwise
 // only creep where the data say little of each line.
-void Trend::draw_own_parts(Index market, Index k, Variates& variates) {
-  Lines& lines = chains_[market].sides[side_];
-  Pull& pull = pulls_[market];
-  float& variance = lines.variances[k];
-  pull.slope -= pull.precision * (pull.trend - lines.trend.col(k).array());
-  lines.trend.col(k) = pull.trend;
-  const Array doubts = (pull.precision + (variance * lines.widths).inverse()).inverse();
-  Array own = pull.slope * doubts + doubts.sqrt() * variates.normals(doubts.size());
-  const float stretch =
-      variates.normal((pull.precision * own.square()).sum() + variance, (pull.slope * own).sum());
-  if (lines.counts[0] > 0 && variance * stretch * stretch > kLeastVariance) {
-    own *= stretch, variance *= stretch * stretch;
+void Trend::draw_own_parts(Index k, Variates& variates) {
+  float precision = 0, shift = 0, least = std::numeric_limits<float>::infinity();
+  for (Index market = 0; market < std::ssize(chains_); ++market) {
+    Lines& lines = chains_[market].sides[side_];
+    Pull& pull = pulls_[market];
+    const float variance = lines.variances[k];
+    pull.slope -= pull.precision * (pull.trend - lines.trend.col(k).array());
+    lines.trend.col(k) = pull.trend;
+    const Array doubts = (pull.precision + (variance * lines.widths).inverse()).inverse();
+    pull.own = pull.slope * doubts + doubts.sqrt() * variates.normals(doubts.size());
+    precision += (pull.precision * pull.own.square()).sum() + variance / chains_.size();
+    shift += (pull.slope * pull.own).sum();
+    least = std::min(least, variance);
   }
-
-  const Index size = lines.coordinates();
-  for (Index batch = 0, first = 0; batch < lines.batches(); ++batch, first += kLanes) {
-    const Pack value = simd::load(&pull.trend[first]) + simd::load(&own[first]);
-    const Pack step = value - simd::load(&lines.values(first, k));
-    simd::store(&lines.values(first, k), value);
-    Pack* const gram = lines.evidence_of(batch);
-    Pack* const slopes = gram + in_triangle(size, 0);
-    for (Index l = 0; l < size; ++l) {
-      slopes[l] -= step * gram[in_triangle(std::max(k, l), std::min(k, l))];
-    }
+  float stretch = variates.normal(precision, shift);
+  if (least * stretch * stretch <= kLeastVariance) stretch = 1;
+  for (Index market = 0; market < std::ssize(chains_); ++market) {
+    Lines& lines = chains_[market].sides[side_];
+    lines.variances[k] *= stretch * stretch;
+    move(lines, k, pulls_[market].trend + stretch * pulls_[market].own);
   }
 }
 

@@ -33,13 +33,13 @@ class Trend {
   // What a market's observations say of one coordinate: a log likelihood's curvature, and its
   // slope at the trend. `loose` ones have the own parts integrated out.
   struct Pull {
-    Array precision, slope, loose_precision, loose_slope, trend;
+    Array precision, slope, loose_precision, loose_slope, trend, own;
   };
 
   void read_pull(Index market, Index k);
   void draw_centres(Index k, Variates& variates);
   void draw_part(Tie& tie, Part& part, Variates& variates);
-  void draw_own_parts(Index market, Index k, Variates& variates);
+  void draw_own_parts(Index k, Variates& variates);
 
   std::vector<Chain>& chains_;
   const int side_;
