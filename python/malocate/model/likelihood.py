@@ -11,7 +11,7 @@ from ..data.observations import Observations
 
 LINKS = ("identity", "sqrt", "log", "probit")
 #: Fewer values than this show neither a kind nor a range.
-_TELLING = 16
+TELLING = 16
 #: The longest rating scale in common use has eleven points, and `kind="ordinal"` takes far more.
 _MOST_EVIDENT_LEVELS, MOST_LEVELS = 11, 128
 #: A column's shares of the levels are shrunk towards everyone's, as if by this many answers.
@@ -183,13 +183,13 @@ def plain_likelihood(values: Floats, kind: str, value_range: ValueRange | None) 
         levels = _levels(values, kind, value_range)
         return Likelihood(kind, limits=levels[[0, -1]], levels=levels)
     # So many values all but reach 1 and stop there only if they are shares.
-    are_shares = is_evident and kind == "positive" and 1 - _TELLING / len(values) < high <= 1
+    are_shares = is_evident and kind == "positive" and 1 - TELLING / len(values) < high <= 1
     limits = [-math.inf if kind == "real" else 0.0, 1.0 if are_shares and high > 0.9 else math.inf]
     return Likelihood(kind, limits=np.array(limits))
 
 
 def _evident_kind(values: Floats, low: float, high: float) -> str:
-    if len(values) < _TELLING or low == high:
+    if len(values) < TELLING or low == high:
         return "real"
     some = values[:: 1 + len(values) // 256]
     are_counts = low >= 0 and not (some % 1).any() and not (values % 1).any()

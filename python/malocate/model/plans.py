@@ -1,27 +1,26 @@
 """The models that the sampler may run on a group of markets."""
 
 from collections.abc import Sequence
-from dataclasses import replace
 
 import numpy as np
 
 from .._types import Floats, Indices
-from ..data.observations import Observations
+from .pool import stacked
 from .sampling import Plan, with_spare_components
-from .search import Found, Runner
+from .search import Runner
+from .structure import Structure
 from .table import Table
 from .terms import Term, pattern_term, side_terms
-from .units import Units
 from .view import View
 
 #: Latent values vary more than the levels that they are rounded to, and leave less to noise.
 _PROBIT_GAIN, _LEAST_PROBIT_NOISE = 1.15, 0.2
 
 
-def plan_alone(table: Table, view: View, ordered: Sequence[bool]) -> Plan:
+def plan_alone(table: Table, view: View, structure: Structure) -> Plan:
     terms: list[Term] = []
     for side, axis in enumerate(table.axes):
-        terms += side_terms(side, [axis], [np.arange(axis.size)], ordered[side])
+        terms += side_terms(side, [axis], [np.arange(axis.size)], structure)
         if (features := view.found.features[side]).size:
             terms.append(pattern_term(side, features))
     start = with_spare_components(view.found.mean.coordinates(), min(table.data.shape))
@@ -33,14 +32,14 @@ def plan_jointly(
     tables: Sequence[Table],
     views: Sequence[View],
     nodes: Sequence[Sequence[Indices]],
-    ordered: Sequence[bool],
+    structure: Structure,
     runner: Runner,
 ) -> tuple[Plan, float]:
     """One model of all the markets, and the error of the stacked quick fit that it starts from.
 
     That fit joins the markets along one shared side, so that their components correspond.
     """
-    scores = [view.scores(table.data) for table, view in zip(tables, views, strict=True)]
+    scores = {at: view.scores(tables[at].data) for at, view in enumerate(views)}
     # Sampling costs the square of the rank, and markets that need more share little.
     rounds = 4 + max(view.found.factors[0].shape[1] for view in views) // 4
     stacks = []
@@ -49,9 +48,7 @@ def plan_jointly(
             ends = np.cumsum([len(x) for x in nodes[1 - side]])
             apart = np.split(np.arange(ends[-1]), ends[:-1])
             places = (nodes[0], apart) if side == 0 else (apart, nodes[1])
-            stacks.append(
-                (runner.search(_stacked(scores, places), None, max_rounds=rounds), places)
-            )
+            stacks.append((runner.search(stacked(scores, places), None, max_rounds=rounds), places))
     found, places = min(stacks, key=lambda stack: stack[0].error)
 
     rows, cols = with_spare_components(found.mean.coordinates(), min(map(len, found.factors)))
@@ -65,37 +62,9 @@ def plan_jointly(
     terms = [
         term
         for side in (0, 1)
-        for term in side_terms(side, [x.axes[side] for x in tables], nodes[side], ordered[side])
+        for term in side_terms(side, [x.axes[side] for x in tables], nodes[side], structure)
     ]
     return Plan(views, starts, noises, terms), found.error
-
-
-def borrowed_view(table: Table, lenders: Sequence[View]) -> View:
-    """For a market with no observation, whose values are taken to be like the others'."""
-    likelihood = lenders[0].likelihood
-    alike = [x for x in lenders if x.likelihood.link == likelihood.link]
-    limits = np.array([[x.likelihood.limits[0].min(), x.likelihood.limits[1].max()] for x in alike])
-    likelihood = replace(
-        likelihood,
-        limits=np.array([limits[:, 0].min(), limits[:, 1].max()]),
-        cuts=likelihood.cuts.mean(axis=0, keepdims=True)
-        if likelihood.cuts.size
-        else likelihood.cuts,
-    )
-    centres = np.array([x.units.centres.mean() for x in alike])
-    scale = np.sqrt(np.mean([np.mean(x.units.scales**2) for x in alike]))
-    units = Units(None, centres.mean(keepdims=True), np.array([scale]))
-    found: Found = lenders[0].found._replace(
-        repeat_variance=np.inf, blocks=[np.empty(0, np.int64)] * 2
-    )
-    return View(likelihood, units, found)
-
-
-def _stacked(scores: Sequence[Observations], places: Sequence[Sequence[Indices]]) -> Observations:
-    rows = np.concatenate([at[x.rows] for x, at in zip(scores, places[0], strict=True)])
-    cols = np.concatenate([at[x.cols] for x, at in zip(scores, places[1], strict=True)])
-    n_rows, n_cols = (max(int(at.max()) for at in side) + 1 for side in places)
-    return Observations(rows, cols, np.concatenate([x.values for x in scores]), (n_rows, n_cols))
 
 
 def _for_link(

@@ -10,10 +10,8 @@ from numpy.typing import NDArray
 from .._types import Indices
 from ..data.axis import Axis
 from .field import Order
-from .low_rank import LowRank
+from .structure import Structure
 
-#: Neighbours count as alike if their correlation is this many standard errors above zero.
-_ORDER_DEVIATIONS = 3.0
 #: A smooth trend stays correlated over this share of its axis. It is then close to a random walk,
 #: whose one parameter is the gain that the sampler learns.
 _TREND_REACH = 0.125
@@ -30,31 +28,8 @@ class Term(NamedTuple):
     variances: NDArray[np.floating] = np.empty(0)
 
 
-def is_ordered(axes: Sequence[Axis], fits: Sequence[LowRank], side: int) -> bool:
-    """Whether the lines have positions, or the fitted ones resemble their neighbours."""
-    if any(axis.positions is not None and axis.positions.ndim == 1 for axis in axes):
-        return True
-    return bool(np.mean([_order_score(fit, side) for fit in fits]) > _ORDER_DEVIATIONS)
-
-
-def _order_score(fit: LowRank, side: int) -> float:
-    """Standard normal if the lines are in random order."""
-    own, other = (fit.left, fit.right) if side == 0 else (fit.right, fit.left)
-    # Lines without observations are copies of each other, and often stand together.
-    own = own[np.append(True, (own[1:] != own[:-1]).any(axis=1))]
-    own = own - own.mean(axis=0)
-    squares = np.einsum("ik,ik->k", own, own)
-    weights = np.sqrt(squares * np.einsum("jk,jk->k", other, other))
-    if not weights.any():
-        return 0.0
-    correlations = np.einsum("ik,ik->k", own[1:], own[:-1]) / np.where(squares > 0, squares, 1)
-    return (
-        float((correlations + 1 / len(own)) @ weights / np.linalg.norm(weights)) * len(own) ** 0.5
-    )
-
-
 def side_terms(
-    side: int, axes: Sequence[Axis], nodes: Sequence[Indices], ordered: bool
+    side: int, axes: Sequence[Axis], nodes: Sequence[Indices], structure: Structure
 ) -> Iterator[Term]:
     """The terms of one side of a group, whose markets' lines lie at `nodes`."""
     size = max(int(x.max()) for x in nodes) + 1
@@ -63,11 +38,11 @@ def side_terms(
 
     none = np.empty(0, np.int64)
     for axis in dict.fromkeys(axes):
-        if spectrum := axis.spectrum:
+        if structure.described[side] and (spectrum := axis.spectrum):
             lines = [np.arange(axis.size) if x is axis else none for x in axes]
             yield Term(side, axis.size, lines, basis=spectrum.basis, variances=spectrum.variances)
 
-    if ordered:
+    if structure.ordered[side]:
         # Markets with the same lines have one trend. The others' chains follow it, unlinked.
         chains: dict[bytes, Indices] = {}
         links = [np.empty(0)]

@@ -1,0 +1,140 @@
+"""Whether a group's lines show their order or their features. What they do not show is left out."""
+
+import math
+from collections.abc import Mapping, Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from .._types import Floats, Indices
+from ..data.axis import Axis
+from ..data.spectrum import Spectrum
+from .field import Order
+from .low_rank import LowRank
+from .table import Table
+from .view import View
+
+#: A sign counts if it is this many standard errors above chance,
+_DEVIATIONS = 3.0
+#: and a correlation between neighbours only if it is at least this.
+_LEAST_CORRELATION = 0.1
+#: Enough to tell that correlation from none with ease.
+_MOST_CELLS = 30_000
+
+
+class Structure(NamedTuple):
+    #: For rows and for columns.
+    ordered: tuple[bool, bool] = False, False
+    described: tuple[bool, bool] = False, False
+
+    def __bool__(self) -> bool:
+        return any(self.ordered + self.described)
+
+
+def find_structure(
+    tables: Sequence[Table], views: Mapping[int, View], are_settled: bool
+) -> Structure:
+    """Given features and positions are doubted only if the quick fits `are_settled` and so sure."""
+    seen = [(tables[at], view) for at, view in views.items()]
+    in_rows, in_cols, in_both = _residual_signs(seen)
+    ordered, described = [], []
+    for side, in_residuals in enumerate((in_rows, in_cols)):
+        axes = [table.axes[side] for table in tables]
+        fits = [(table.axes[side], *_factors(view.found.mean, side)) for table, view in seen]
+        is_given = any(x.positions is not None and x.positions.ndim == 1 for x in axes)
+        ordered.append(
+            (is_given and not are_settled)
+            or in_residuals
+            or in_both
+            or _is_sign(*np.mean([_neighbour_score(*fit) for fit in fits], axis=0))
+        )
+        scores = [_kernel_score(x.spectrum, *fit) for x, *fit in fits if x.spectrum]
+        is_doubted = are_settled and bool(scores) and np.mean(scores) < _DEVIATIONS
+        described.append(any(x.spectrum for x in axes) and not is_doubted)
+    return Structure((ordered[0], ordered[1]), (described[0], described[1]))
+
+
+def _is_sign(correlation: float, deviations: float) -> bool:
+    return bool(correlation > _LEAST_CORRELATION and deviations > _DEVIATIONS)
+
+
+def _factors(fit: LowRank, side: int) -> tuple[Floats, Floats]:
+    """One side's centred components, of unit length, and their weights, of unit length too."""
+    own, other = fit[side], fit[1 - side]
+    own = own - own.mean(axis=0)
+    lengths = np.sqrt(np.einsum("ik,ik->k", own, own))
+    weights = lengths * np.sqrt(np.einsum("jk,jk->k", other, other))
+    return own / np.where(lengths > 0, lengths, 1), weights / (np.linalg.norm(weights) or 1)
+
+
+def _neighbour_score(axis: Axis, factors: Floats, weights: Floats) -> tuple[float, float]:
+    """The correlation of successive lines, and the same in standard errors."""
+    if axis.positions is not None:
+        factors = factors[Order.of(axis.size, axis.positions).ranks.argsort()]
+    # Lines without observations are copies of each other, and often stand together.
+    factors = factors[np.append(True, (factors[1:] != factors[:-1]).any(axis=1))]
+    score = (np.einsum("ik,ik->k", factors[1:], factors[:-1]) + 1 / len(factors)) @ weights
+    return score / (weights.sum() or 1), score * math.sqrt(len(factors))
+
+
+def _kernel_score(spectrum: Spectrum, factors: Floats, weights: Floats) -> float:
+    """How far distinct lines agree as the kernel has it, in standard errors."""
+    basis, variances = spectrum
+    diagonal = np.einsum("id,id,d->i", basis, basis, variances.astype(np.float32))
+    agreement = variances @ (basis.T @ factors.astype(np.float32)) ** 2 - diagonal @ factors**2
+    spread = math.sqrt(2 * max(variances @ variances - diagonal @ diagonal, 1))
+    return float((len(basis) * agreement - 1) @ weights / spread)
+
+
+def _residual_signs(seen: Sequence[tuple[Table, View]]) -> list[bool]:
+    """Whether residuals resemble those below them, beside them, and diagonally from them.
+
+    This finds fields that are seen too thinly for the quick fit to find a component.
+    """
+    sums, budget = np.zeros((3, 3)), _MOST_CELLS
+    for table, view in seen:
+        data, (height, width) = table.data, table.data.shape
+        rows, cols = (
+            lines if axis.positions is None else Order.of(axis.size, axis.positions).ranks[lines]
+            for axis, lines in zip(table.axes, (data.rows, data.cols), strict=True)
+        )
+        if len(data) > _MOST_CELLS:  # a window in the middle
+            share = math.sqrt(_MOST_CELLS / len(data))
+            top, left = (int(size * (1 - share) / 2) for size in data.shape)
+            height, width = height - 2 * top, width - 2 * left
+            inside = (rows >= top) & (rows < top + height) & (cols >= left) & (cols < left + width)
+            data, rows, cols = data[inside], rows[inside] - top, cols[inside] - left
+        if len(data) and view.found.noise:
+            residuals = view.scores(data).values - view.found.mean.at(data.rows, data.cols)
+            tamed = np.tanh(residuals / math.sqrt(view.found.noise))
+            copies = [1, 1 + table.symmetric, 1]  # a mirror image is no more evidence
+            sums += copies * _adjacent_sums(rows, cols, tamed - tamed.mean(), (height, width))
+        if (budget := budget - len(data)) < 0:
+            break
+    return [
+        _is_sign(total / (most or 1), total / math.sqrt(square or 1))
+        for total, square, most in sums
+    ]
+
+
+def _adjacent_sums(rows: Indices, cols: Indices, values: Floats, shape: tuple[int, int]) -> Floats:
+    """For each direction, over adjacent bins of about one cell: Σab, Σ(ab)², and Σ|ab|."""
+    gap = shape[0] * shape[1] / len(values)
+
+    def binned(height: float, width: float) -> Floats:
+        # Bins wider than a quarter of the matrix would have few neighbours.
+        tall, wide = (
+            int(max(min(x, n / 4), 1)) for x, n in zip((height, width), shape, strict=True)
+        )
+        down, across = -(-shape[0] // tall), -(-shape[1] // wide)
+        return np.bincount(rows // tall * across + cols // wide, values, down * across).reshape(
+            down, -1
+        )
+
+    down, across, both = binned(gap, 1), binned(1, gap), binned(gap**0.5, gap**0.5)
+    products = (
+        down[1:] * down[:-1],
+        across[:, 1:] * across[:, :-1],
+        np.stack([both[1:, 1:] * both[:-1, :-1], both[1:, :-1] * both[:-1, 1:]]),
+    )
+    return np.array([[x.sum(), np.vdot(x, x), np.abs(x).sum()] for x in products])
