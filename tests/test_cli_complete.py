@@ -125,7 +125,7 @@ def test_bad_input_gives_one_line_and_code_3(arguments, message, capsys, tmp_pat
 
 def test_a_replay_says_that_its_saving_is_that_of_one_seed(capsys):
     np.save("full.npy", np.stack([NOISY[:20, :20], NOISY[20:40, :20]]))
-    options = "--budget 300 --method fast --seed 3 --strategy adaptive --strategy equal"
+    options = "--budget 300 --method fast --seed 3 --seeds 1 --strategy adaptive --strategy equal"
     assert main(["replay", "full.npy", *options.split()]) == 0
     assert "one run, with seed 3" in capsys.readouterr().out
 

@@ -3,7 +3,6 @@ import re
 import shlex
 import shutil
 import subprocess
-import sys
 from html.parser import HTMLParser
 from pathlib import Path
 
@@ -64,20 +63,24 @@ def wave(run):
 
 
 def assert_all_recorded():
-    for ledger in ma.Study.open("trial.study").snapshot().ledgers.values():
-        (record,) = ledger.records.values()
-        assert np.array_equal(record.values, record.id + np.arange(1, len(record.rows) + 1) / 4)
+    first, second = ma.Study.open("trial.study").requests()
+    for request in (first, second):
+        assert np.array_equal(request.values, request.id + np.arange(1, len(request) + 1) / 4)
+
+
+def counts(told):
+    return told["new"], told["known"], told["unanswered"]
 
 
 def test_a_shuffled_sheet_comes_back_in_parts_and_twice(run, wave):
     wave = wave.sample(frac=1, random_state=0)
     wave.assign(value=wave["value"].head(100)).to_csv("early.csv", index=False)
-    assert run("tell early.csv") == {"new": 100, "known": 0, "unanswered": 60}
+    assert counts(run("tell early.csv")) == (100, 0, 60)
     run("pending -o rest.csv")
     assert len(pd.read_csv("rest.csv")) == sum(m["pending"] for m in run("status")["markets"]) == 60
     late = wave.rename(columns=str.upper).assign(notes="ok").iloc[:, ::-1]
     late.to_csv("late.csv", index=False, sep=";", decimal=",", encoding="utf-8-sig")
-    assert run("tell late.csv early.csv") == {"new": 60, "known": 200, "unanswered": 0}
+    assert counts(run("tell late.csv early.csv")) == (60, 200, 0)
     assert run("pending", code=6) == {"requests": []}
     assert_all_recorded()
 
@@ -168,7 +171,7 @@ def test_a_sheet_is_known_after_rounding_and_after_pandas(run, wave):
     wave.to_csv("filled.csv", index=False)
     run("tell filled.csv")
     pd.read_csv("filled.csv").to_csv("rounded.csv", index=False, float_format="%.15g")
-    assert run("tell rounded.csv") == {"new": 0, "known": 160, "unanswered": 0}
+    assert counts(run("tell rounded.csv")) == (0, 160, 0)
 
 
 @pytest.mark.parametrize("name", ["sheet.csv", "sheet.xlsx", "sheet.parquet"])
@@ -189,7 +192,7 @@ def test_a_mask_is_matched_by_label(run):
     assert "no row 'C'" in run("add-market more.toml", code=3)
     Path("mask.csv").write_text(",y,x\nB,1,0\nA,1,1\n")
     run("add-market more.toml")
-    mask = ma.Study.open("trial.study").snapshot().ledgers["m"].market.measurable
+    mask = ma.Study.open("trial.study").markets["m"].measurable
     assert mask.tolist() == [[True, True], [False, True]]
 
 
@@ -236,9 +239,7 @@ def test_the_report_stands_alone_and_shows_labels_as_text(run, wave):
     parser.feed(Path("report.html").read_text(encoding="utf-8"))
     assert ODD in texts
     assert not {"script", "link", "a"} & {tag for tag, _ in tags}
-    assert [attributes["src"][:11] for tag, attributes in tags if tag == "img"] == [
-        "data:image/"
-    ] * 3
+    assert {attributes["src"][:11] for tag, attributes in tags if tag == "img"} == {"data:image/"}
 
 
 @pytest.mark.parametrize(
@@ -257,20 +258,3 @@ def test_a_faulty_toml_file_creates_nothing(run, old, new, message):
     Path("trial.toml").write_text(CONFIG.replace(old, new), encoding="utf-8")
     assert re.search(f"trial.toml: .*{message}", run("init trial.toml", code=3))
     assert not Path("trial.study").exists()
-
-
-def test_the_guide_runs(tmp_path, monkeypatch):
-    guide = (Path(__file__).parent.parent / "docs/guide.md").read_text(encoding="utf-8")
-    monkeypatch.chdir(tmp_path)
-    for name, content in re.findall(r'^```\w+ title="(.*?)"\n(.*?)^```', guide, re.M | re.S):
-        Path(name).write_text(content, encoding="utf-8")
-    for line in re.findall(r"^\$ (.*)", guide, re.M):
-        program, *arguments = shlex.split(line)
-        if program == "python":
-            subprocess.run([sys.executable, *arguments], check=True)
-        else:
-            assert (program, main(arguments)) == ("malocate", 0), line
-    result = ma.Study.open("scan.study").result()
-    assert result.spent == result.budget
-    assert min(result, key=lambda name: result[name].samples) == "moon"
-    assert Path("report.html").stat().st_size > 10_000

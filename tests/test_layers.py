@@ -17,6 +17,7 @@ LAYERS = [
     {"confidence"},
     {"allocation"},
     {"study", "simulation"},
+    {"the public names"},
     {"cli", "sklearn"},
     {"__init__", "__main__"},
 ]
@@ -28,7 +29,8 @@ def imported_parts(path):
     for node in ast.walk(ast.parse(path.read_text(encoding="utf-8"))):
         if isinstance(node, ast.ImportFrom) and node.level == depth:
             names = [node.module] if node.module else [alias.name for alias in node.names]
-            yield from (name.split(".")[0] for name in names if name != "__version__")
+            parts = (name.split(".")[0] for name in names if name != "__version__")
+            yield from ("the public names" if part in malocate.__all__ else part for part in parts)
 
 
 def test_no_part_imports_from_its_own_layer_or_above():

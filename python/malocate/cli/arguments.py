@@ -54,7 +54,7 @@ def add_reader_options(parser: argparse.ArgumentParser) -> None:
     ).add_argument
 
     def add_list(option: str, meaning: str) -> None:
-        add(option, action="extend", type=lambda s: s.split(","), metavar="COLUMNS", help=meaning)
+        add(option, action="extend", type=column_list, metavar="COLUMNS", help=meaning)
 
     add("--layout", choices=["long", "wide"], help="a line per cell, or a line per matrix row")
     add_list("--row", "what identifies a matrix row")
@@ -101,6 +101,10 @@ def read(path: Path, args: argparse.Namespace) -> Table:
     table = read_table(path, ReadOptions.of(vars(args)))
     note(table.summary)
     return table
+
+
+def column_list(text: str) -> list[str]:
+    return text.split(",")
 
 
 def _delimiter(text: str) -> str:

@@ -13,7 +13,7 @@ def note_lost_labels(path: Path, matrices: Mapping[str, Matrix]) -> None:
         return
     for name, matrix in matrices.items():
         axes = {"rows": matrix.row_labels, "columns": matrix.col_labels}
-        for (lines, labels), size in zip(axes.items(), matrix.values.shape, strict=True):
+        for (lines, labels), size in zip(axes.items(), matrix.values.shape[-2:], strict=True):
             if (texts := label_texts(labels, size)) != label_texts(None, size):
                 note(
                     f"{name}: {path} holds no labels; its {size:,} {lines} stand for "

@@ -2,109 +2,161 @@
 
 import argparse
 import math
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
 from importlib import import_module
 from pathlib import Path
+from statistics import median, median_low
 from typing import Any
 
+from .. import _checks
 from .._atomic import replacing
-from ..allocation.state import STRATEGIES
+from ..allocation.state import DESIGNS, STRATEGIES
 from ..allocation.waves import FIRST_BATCH
-from ..simulation import Trial, World, budget_saved, trial
-from .output import format_value, note, print_table
+from ..model.api import METHODS
+from ..simulation import Outcome, Rehearsal, budget_saved
+from .output import note, print_table
 
 
-def add_comparison_options(parser: argparse.ArgumentParser) -> None:
+def add_comparison_options(parser: argparse.ArgumentParser, *, seeds: int) -> None:
     add = parser.add_argument
     add(
         "--strategy",
         action="append",
         choices=STRATEGIES,
-        help="run only this strategy; may be repeated (default: all three)",
+        help="run only this strategy; may be repeated (default: all that apply)",
     )
     add("--p", type=float, default=math.inf, help="1 for total error, inf for the worst (default)")
-    add("--design", choices=["balanced", "uniform"], default="balanced", help="default: balanced")
-    add("--method", choices=["auto", "fast", "sqrt_lasso"], default="auto", help="default: auto")
-    add("--seed", type=int, default=0, help="default: 0")
+    add("--design", choices=DESIGNS, default="auto", help="default: auto")
+    add("--method", choices=METHODS, default="auto", help="default: auto")
+    add("--seed", type=int, default=0, help="the first (default: 0)")
+    add("--seeds", type=int, default=seeds, metavar="N", help=f"how many (default: {seeds})")
     add("--plot", type=Path, metavar="FILE", help="save a figure (needs matplotlib)")
 
 
-def compare(
-    title: str, world: World, budget: float, loss: str, plot: Path | None, args: argparse.Namespace
-) -> dict[str, Any]:
-    """Runs the strategies and returns how they did, which it prints unless JSON is wanted."""
-    # A missing package or folder should fail now, not after the runs.
-    plots = import_module("malocate.allocation.plots") if plot else None
-    if plot:
-        plot.parent.resolve(strict=True)
-
-    def run(strategy: str, amount: float) -> Trial:
-        return trial(
-            world,
-            amount,
-            p=args.p,
-            loss=loss,
-            strategy=strategy,
-            design=args.design,
-            method=args.method,
-            random_state=args.seed,
-            n_threads=args.threads,
-            progress=args.progress,
-        )
-
-    trials = {}
-    for strategy in dict.fromkeys(args.strategy or STRATEGIES):
-        try:
-            trials[strategy] = run(strategy, budget)
-        except ValueError as error:
-            # The published first batches are large. That should not hide the other strategies.
-            if strategy != "paper" or args.strategy:
-                raise
-            note(f"malocate: paper left out: {error}")
-
-    facts: dict[str, Any] = {"title": title, "budget": budget, "loss": loss, "p": f"{args.p:g}"}
-    facts["strategies"] = {name: _facts(outcome) for name, outcome in trials.items()}
-    if {"adaptive", "equal"} <= trials.keys():
-        least = FIRST_BATCH * sum(market.cost for market in world.markets)
-        facts["budget_saved"], facts["losses_met"] = budget_saved(
-            trials["adaptive"].loss,
-            budget,
-            lambda amount: run("equal", max(amount, least)).loss,
-            trials["equal"].loss,
-        )
-    if not args.json:
-        _print(facts, args.seed)
-    if plot and plots:
-        errors = {name: outcome.true_errors for name, outcome in trials.items()}
-        figure = plots.plot_comparison(next(iter(trials.values())).result.history, errors)
-        with replacing(plot) as scratch:
-            figure.savefig(scratch, format=plot.suffix[1:] or "png", dpi=110)
-    return facts
+def seeds_of(args: argparse.Namespace) -> range:
+    first = _checks.integer("--seed", args.seed)
+    return range(first, first + _checks.integer("--seeds", args.seeds, 1))
 
 
-def _facts(outcome: Trial) -> dict[str, Any]:
-    markets = [
-        {
-            "market": name,
-            "samples": market.samples,
-            "true_error": outcome.true_errors[name],
-            "estimate": market.error.estimate,
-            "bound": market.error.upper,
-            "guaranteed": market.error.guaranteed,
-        }
-        for name, market in outcome.result.items()
-    ]
-    return {"true_loss": outcome.loss, "markets": markets}
+def allocation_options(args: argparse.Namespace) -> dict[str, Any]:
+    names = {"design": "design", "method": "method", "n_threads": "threads", "progress": "progress"}
+    return {name: getattr(args, option) for name, option in names.items()}
 
 
-def _print(facts: dict[str, Any], seed: int) -> None:
-    print(f"{facts['title']}, budget {facts['budget']:,.10g}; errors are mean squared, per entry\n")
-    strategies = facts["strategies"]
+def check_plot(path: Path | None) -> None:
+    """A missing package or folder should fail now, not after the runs."""
+    if path:
+        import_module("malocate.allocation.plots")
+        path.parent.resolve(strict=True)
+
+
+def save_plot(figure: Any, path: Path) -> None:
+    with replacing(path) as scratch:
+        figure.savefig(scratch, format=path.suffix[1:] or "png", dpi=110)
+
+
+@dataclass
+class Comparison:
+    """Each way's outcomes at one budget, one for each seed."""
+
+    rehearsals: Sequence[Rehearsal]
+    budget: float
+    outcomes: dict[str, list[Outcome]] = field(default_factory=dict)
+
+    def run(self, ways: Sequence[str], *, optional: Sequence[str] = ()) -> None:
+        for way in dict.fromkeys([*ways, *optional]):
+            try:
+                self.outcomes[way] = self.tried(way, self.budget)
+            except ValueError as error:
+                # The published first batches are large. That should not hide the other ways.
+                if way in ways:
+                    raise
+                note(f"malocate: {way} left out: {error}")
+
+    def tried(self, way: str, budget: float) -> list[Outcome]:
+        return [rehearsal.run(way, budget) for rehearsal in self.rehearsals]
+
+    def shown(self, error: float) -> float:
+        """Errors of means are shown in the unit of the values."""
+        return math.sqrt(error) if self.rehearsals[0].goal.endswith("_means") else error
+
+    def error(self, outcomes: Sequence[Outcome]) -> float:
+        """The mean over seeds for a share, which moves in steps; else the median."""
+        errors = [outcome.error for outcome in outcomes]
+        is_share = self.rehearsals[0].goal == "best_rows"
+        return self.shown(sum(errors) / len(errors) if is_share else median(errors))
+
+    @property
+    def measure(self) -> str:
+        first = self.rehearsals[0]
+        if first.goal == "best_rows":
+            return f"share of the best {first.top} rows that is missed"
+        if first.goal == "cells":
+            return "mean squared error per cell"
+        line = "row" if first.goal == "row_means" else "column"
+        return f"root mean squared error of a {line}'s mean"
+
+    def facts(self, title: str, *, saving: bool = True) -> dict[str, Any]:
+        first = self.rehearsals[0]
+        facts: dict[str, Any] = {"title": title, "budget": self.budget, "goal": first.goal}
+        facts |= {"loss": first.loss, "p": f"{first.p:g}", "measure": self.measure}
+        facts["seeds"] = [rehearsal.seed for rehearsal in self.rehearsals]
+        ways = {way: self._facts(outcomes) for way, outcomes in self.outcomes.items()}
+        facts["strategies"] = {way: ways[way] for way in ways if way in STRATEGIES}
+        facts["baselines"] = {way: ways[way] for way in ways if way not in STRATEGIES}
+        if saving and {"adaptive", "equal"} <= ways.keys() and first.goal != "best_rows":
+            least = FIRST_BATCH * sum(market.cost for market in first.world.markets)
+            facts["budget_saved"], facts["losses_met"] = budget_saved(
+                ways["adaptive"]["true_loss"],
+                self.budget,
+                lambda amount: median(x.loss for x in self.tried("equal", max(amount, least))),
+                ways["equal"]["true_loss"],
+            )
+        return facts
+
+    def plot(self, path: Path) -> None:
+        from ..allocation.plots import plot_comparison
+
+        errors = {way: outcomes[0].errors for way, outcomes in self.outcomes.items()}
+        history = next(x[0].result.history for x in self.outcomes.values() if x[0].result)
+        save_plot(plot_comparison(history, errors), path)
+
+    def _facts(self, outcomes: Sequence[Outcome]) -> dict[str, Any]:
+        results = [x.result for x in outcomes if x.result and x.result.goal == "cells"]
+        markets = []
+        for name in outcomes[0].errors:
+            market = {
+                "market": name,
+                "samples": median_low(x.samples[name] for x in outcomes),
+                "true_error": self.shown(median(x.errors[name] for x in outcomes)),
+            }
+            for heading, figure in _BELIEFS.items() if results else ():
+                market[heading] = median(getattr(x[name].error, figure) for x in results)
+            markets.append(market)
+        errors = [self.shown(outcome.error) for outcome in outcomes]
+        spread = {"error": self.error(outcomes), "least": min(errors), "most": max(errors)}
+        return {"true_loss": median(x.loss for x in outcomes), **spread, "markets": markets}
+
+
+#: What a strategy believed of its own error, by heading.
+_BELIEFS = {"estimate": "estimate", "bound": "upper", "guaranteed": "guaranteed"}
+
+
+def print_comparison(facts: Mapping[str, Any]) -> None:
+    strategies, seeds = facts["strategies"], facts["seeds"]
+    print(f"{facts['title']}, budget {facts['budget']:,.10g}; errors are the {facts['measure']}\n")
     print_table([{"strategy": x, **row} for x in strategies for row in strategies[x]["markets"]])
-    losses = ", ".join(f"{x} {format_value(strategies[x]['true_loss'])}" for x in strategies)
-    print(f"\nTrue loss ({facts['loss'].replace('_', ' ')}, p = {facts['p']}): {losses}")
+    print(f"\nAll markets together (loss {facts['loss'].replace('_', ' ')}, p = {facts['p']}):\n")
+    shown = ("error", "least", "most") if len(seeds) > 1 else ("error",)
+    ways = (strategies | facts["baselines"]).items()
+    print_table([{"way": way} | {key: found[key] for key in shown} for way, found in ways])
+    print()
     if "budget_saved" in facts:
         saved, beyond = facts["budget_saved"], "" if facts["losses_met"] else "at least "
         verdict = "saved" if saved >= 0 else "lost"
         print(f"Budget {verdict} against the equal split, at equal loss: {beyond}{abs(saved):.0%}")
-        print(f"That is one run, with seed {seed}; other seeds may differ widely.")
-    print()
+    if len(seeds) > 1:
+        print(f"That is the middle of {len(seeds)} runs, with seeds {seeds[0]} to {seeds[-1]}.\n")
+    else:
+        print(f"That is one run, with seed {seeds[0]}; other seeds may differ widely.\n")

@@ -1,20 +1,19 @@
 """`malocate complete`: fills in a table, and says how wrong the filled cells are likely to be."""
 
 import argparse
-import math
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from pathlib import Path
 
 import numpy as np
 
-from .. import _checks
-from .._types import Floats, Indices, Mask
-from ..confidence import ErrorBound, estimate_error
-from ..data.observations import Observations
+from .. import Completion, ErrorBound, Market, Observations, _checks, estimate_error
+from .._types import Floats, Indices
+from ..data.labels import places
+from ..files import Table
+from ..files.columns import Column, taken
 from ..files.matrices import Matrix, label_texts, rounded, write_wide
 from ..files.writing import MATRIX_FORMATS, TABLE_FORMATS
-from ..model.api import METHODS, complete
-from ..model.symmetry import cell_keys
+from ..model.api import METHODS
 from .arguments import (
     Commands,
     add_command,
@@ -25,10 +24,12 @@ from .arguments import (
     read,
 )
 from .bare_matrices import note_lost_labels
+from .findings import CONFIDENCE, add_finding_options, deliver, kept_features, means_of
+from .fitting import Split, fit_markets, hold_out
+from .markets import build_markets
+from .matching import LINES, axis_labels
 from .output import abridged, counted, note, print_json
-
-# Fewer held-out cells than this say next to nothing, and so small a table needs them all.
-_FEWEST_HELD_OUT = 10
+from .terms import add_model_options, named_files, terms_of
 
 
 def register(commands: Commands) -> None:
@@ -40,7 +41,6 @@ def register(commands: Commands) -> None:
     add("--method", choices=METHODS, default="auto")
     add("--range", type=float, nargs=2, metavar=("LOW", "HIGH"), help="the limits of every value")
     add("--symmetric", action="store_true", help="(i, j) and (j, i) are one cell")
-    add("--denoise", action="store_true", help="write estimates in the observed cells too")
     add(
         "--holdout",
         type=float,
@@ -49,131 +49,167 @@ def register(commands: Commands) -> None:
         "(default: at most 0.05; with 0, all are used and the error is unknown)",
     )
     add("--seed", type=int, default=0, help="default: 0")
+    forms = parser.add_mutually_exclusive_group()
+    forms.add_argument("--denoise", action="store_true", help="estimates in the observed cells too")
+    add_finding_options(forms)
+    add("--confidence", type=float, default=CONFIDENCE, metavar="LEVEL", help="of means' intervals")
+    add_model_options(parser)
     add_reader_options(parser)
 
 
 def run(args: argparse.Namespace) -> None:
-    check_output(args.output, (*TABLE_FORMATS, *MATRIX_FORMATS), inputs=[args.file])
-    protect_answers(args.output)
-    _checks.integer("--seed", args.seed)
-    if args.holdout:
-        _checks.probability("--holdout", args.holdout)
-    table = read(args.file, args)
-    args.symmetric |= table.symmetric
-    markets = {n: _squared(d) if args.symmetric else d for n, d in table.markets.items()}
-    if table.symmetric:
-        markets = {name: data[data.rows >= data.cols] for name, data in markets.items()}
-    for name, data in markets.items():
-        table.check_range(name, _checks.value_range(args.range))
-        _checks.dense_size(f"the completed table of {name}", data.shape)
+    _check_options(args)
+    table = _as_fitted(read(args.file, args), args)
+    terms, sources = terms_of(args)
+    entry = terms | {"like": table, "data": table, "value_range": _checks.value_range(args.range)}
+    markets, data = build_markets([entry], sources)
+    if args.side is None:
+        for market in markets:
+            _checks.dense_size(f"the completed table of {market.name}", market.shape)
 
-    matrices, results = {}, []
-    for name, data in markets.items():
-        values, held_out, error = _complete(data, args)
-        matrices[name] = Matrix(values, data.row_labels, data.col_labels)
-        note(f"{name}: {_describe_data(data)}; {_describe_error(error, held_out)}")
-        _warn_of_empty_lines(name, data, args.symmetric)
-        facts = {"market": name, "shape": data.shape, "observed": len(data), "held_out": held_out}
-        results.append(facts | {"error": error and asdict(error)})
-    write_wide(
-        args.output,
-        matrices,
-        market_name=table.market_name,
-        row_names=() if args.symmetric else table.row_names,
-        row_parts=None if args.symmetric else table.row_parts,
-        plain_labels=args.plain_labels,
-    )
-    note_lost_labels(args.output, matrices)
-    if args.json:
-        print_json({"output": str(args.output), "markets": results})
-
-
-def _complete(
-    data: Observations, args: argparse.Namespace
-) -> tuple[Floats, int, ErrorBound | None]:
-    """The table, how many cells were held out, and the error of the very fit that filled it."""
-    if not len(data):
-        return np.full(data.shape, np.nan), 0, None
-    cells, first, cell_of = np.unique(
-        cell_keys(data, args.symmetric), return_index=True, return_inverse=True
-    )
-    chosen = _choose_held_out(len(cells), args.holdout, args.seed)
-    held = chosen[cell_of]
-    fit = complete(
-        data[~held],
-        args.method,
-        args.range,
-        symmetric=args.symmetric,
+    # Means and imputed tables carry their own doubt, and so need no cells to be judged on.
+    share = args.holdout or 0.0 if args.side is not None or args.impute else args.holdout
+    splits = {name: hold_out(x, args.symmetric, share, args.seed) for name, x in data.items()}
+    fits = fit_markets(
+        markets,
+        {name: split.training for name, split in splits.items()},
+        share=args.share,
+        method=args.method,
         random_state=args.seed,
         n_threads=args.threads,
         progress=args.progress,
     )
-    error = None
-    if args.symmetric and held.any():
-        # A mirrored copy is no second measurement, and must not pass for one without noise.
-        error = estimate_error(fit, data[first[chosen]], value_range=args.range)
-    elif held.any():
-        error = estimate_error(fit, data[held], data[~held], args.range)
-
-    values = rounded(fit.to_dense())
-    if args.range:
-        values = values.clip(*args.range)
-    if not args.denoise:
-        if args.symmetric:
-            _put_means(values, data.cols, data.rows, data.values)
-        _put_means(values, data.rows, data.cols, data.values)
-    return values, int(chosen.sum()), error
-
-
-def _describe_data(data: Observations) -> str:
-    repeats = len(data) - len(np.unique(cell_keys(data, symmetric=False)))
-    averaged = f", {counted(repeats, 'repeat')} averaged" if repeats else ""
-    return f"{data.shape[0]:,}×{data.shape[1]:,} from {len(data):,} values{averaged}"
-
-
-def _describe_error(error: ErrorBound | None, held_out: int) -> str:
-    if error is None:
-        return "error not measured"
-    return f"{error}, from {held_out:,} held-out cells"
-
-
-def _warn_of_empty_lines(name: str, data: Observations, symmetric: bool) -> None:
-    sides = [np.append(data.rows, data.cols)] if symmetric else [data.rows, data.cols]
-    axes = ("row", data.row_labels), ("column", data.col_labels)
-    for (line, labels), seen, size in zip(axes, sides, data.shape, strict=False):
-        if len(empty := np.flatnonzero(np.bincount(seen, minlength=size) == 0)):
-            texts = label_texts(labels, size)
-            note(
-                f"{name}: the error does not cover {counted(len(empty), line)} without any value: "
-                + abridged([repr(texts[k]) for k in empty])
-            )
-
-
-def _choose_held_out(n_cells: int, share: float | None, seed: int) -> Mask:
-    """Whole cells, so that the error is that of cells with no observation, like those filled in."""
-    if share is None:
-        count = int(min(0.05 * n_cells, 5 * math.sqrt(n_cells)))
-        count *= count >= _FEWEST_HELD_OUT
+    facts = [_judged(x, data[x.name], splits[x.name], fits.get(x.name)) for x in markets]
+    if args.side is None:
+        matrices = {
+            x.name: _matrix(x, table, data[x.name], fits.get(x.name), args) for x in markets
+        }
+        write_wide(
+            args.output,
+            matrices,
+            market_name=table.market_name,
+            row_names=() if args.symmetric else table.row_names,
+            row_parts=None if args.symmetric else table.row_parts,
+            plain_labels=args.plain_labels,
+        )
+        note_lost_labels(args.output, matrices)
     else:
-        count = min(math.ceil(share * n_cells), n_cells - 1)
-    chosen = np.zeros(n_cells, bool)
-    chosen[np.random.default_rng(seed).choice(n_cells, count, replace=False)] = True
-    return chosen
+        fitted = [(fits[x.name], x, data[x.name]) for x in markets if x.name in fits]
+        deliver([means_of(*parts, args.side, args.confidence) for parts in fitted], args)
+    if args.json:
+        print_json({"output": str(args.output), "markets": facts})
 
 
-def _put_means(table: Floats, rows: Indices, cols: Indices, values: Floats) -> None:
-    cells, cell_of = np.unique(rows * table.shape[1] + cols, return_inverse=True)
-    table.put(cells, np.bincount(cell_of, values) / np.bincount(cell_of))
+def _check_options(args: argparse.Namespace) -> None:
+    formats = TABLE_FORMATS if args.side is not None else (*TABLE_FORMATS, *MATRIX_FORMATS)
+    check_output(args.output, formats, inputs=[args.file, *named_files(args)])
+    protect_answers(args.output)
+    _checks.integer("--seed", args.seed)
+    _checks.probability("--confidence", args.confidence)
+    if args.holdout:
+        _checks.probability("--holdout", args.holdout)
+    if args.impute is not None:
+        _checks.integer("--impute", args.impute, 1)
+
+
+def _as_fitted(table: Table, args: argparse.Namespace) -> Table:
+    """With each symmetric cell listed once, and rows and columns under one list of labels."""
+    args.symmetric |= table.symmetric
+    if not args.symmetric:
+        return table
+    for name in table.markets:
+        table.check_range(name, _checks.value_range(args.range))
+    markets = {name: _squared(data) for name, data in table.markets.items()}
+    if table.symmetric:
+        markets = {name: data[data.rows >= data.cols] for name, data in markets.items()}
+    return replace(table, markets=markets)
 
 
 def _squared(data: Observations) -> Observations:
-    """With rows and columns under one list of labels, as a symmetric matrix needs."""
     if data.row_labels is None or data.col_labels is None:
-        return data
-    labels = list(dict.fromkeys(data.row_labels + data.col_labels))
-    position = {label: k for k, label in enumerate(labels)}
-    if len(labels) == sum(data.shape):
-        raise ValueError("--symmetric needs rows and columns to share their labels")
-    cols = np.array([position[label] for label in data.col_labels])[data.cols]
-    shape = len(labels), len(labels)
+        if data.shape[0] != data.shape[1]:
+            raise ValueError(f"--symmetric needs a square table, not one of shape {data.shape}")
+        labels, cols = list(data.row_labels or data.col_labels or ()) or None, data.cols
+    else:
+        labels = list(dict.fromkeys(data.row_labels + data.col_labels))
+        if len(labels) == sum(data.shape):
+            raise ValueError("--symmetric needs rows and columns to share their labels")
+        cols = places(data.col_labels, labels)[data.cols]
+    shape = (len(labels), len(labels)) if labels else data.shape
     return Observations(data.rows, cols, data.values, shape, row_labels=labels, col_labels=labels)
+
+
+def _judged(
+    market: Market, data: Observations, split: Split, fit: Completion | None
+) -> dict[str, object]:
+    """Tells the error of the very fit that fills the table, and returns that as facts."""
+    error: ErrorBound | None = None
+    if fit and split.cells:
+        training = None if market.symmetric else split.training
+        error = estimate_error(fit, split.held_out, training, market.value_range)
+    repeats = len(data) - len(np.unique(np.ravel_multi_index((data.rows, data.cols), data.shape)))
+    averaged = f", {counted(repeats, 'repeat')} averaged" if repeats else ""
+    kind = "" if fit is None or fit.kind == "real" else f" {fit.kind}"
+    verdict = f"{error}, from {split.cells:,} held-out cells" if error else "error not measured"
+    note(
+        f"{market.name}: {data.shape[0]:,}×{data.shape[1]:,} from {len(data):,}{kind} values"
+        f"{averaged}; {verdict}"
+    )
+    if error:
+        _warn_of_empty_lines(market, data)
+    return {
+        "market": market.name,
+        "shape": data.shape,
+        "observed": len(data),
+        "held_out": split.cells,
+        "kind": fit and fit.kind,
+        "error": error and asdict(error),
+    }
+
+
+def _warn_of_empty_lines(market: Market, data: Observations) -> None:
+    sides = [np.append(data.rows, data.cols)] if market.symmetric else [data.rows, data.cols]
+    for line, texts, seen in zip(LINES, axis_labels(market), sides, strict=False):
+        if len(empty := np.flatnonzero(np.bincount(seen, minlength=len(texts)) == 0)):
+            note(
+                f"{market.name}: the error does not cover {counted(len(empty), line)} without any "
+                "value: " + abridged([repr(texts[k]) for k in empty])
+            )
+
+
+def _matrix(
+    market: Market,
+    table: Table,
+    data: Observations,
+    fit: Completion | None,
+    args: argparse.Namespace,
+) -> Matrix:
+    if fit is None:
+        values = np.full((args.impute, *market.shape) if args.impute else market.shape, np.nan)
+    elif args.impute:
+        values = np.stack(fit.impute(data, args.impute, args.seed, n_threads=args.threads))
+    else:
+        values = fit.to_dense()
+    values = rounded(values).clip(*market.value_range or (-np.inf, np.inf))
+    for layer in [] if args.denoise else values.reshape(-1, *market.shape):
+        if market.symmetric:
+            _put_means(layer, data.cols, data.rows, data.values)
+        _put_means(layer, data.rows, data.cols, data.values)
+    beside = _beside(market, table, everything=bool(args.impute))
+    if args.impute and args.row_features:
+        beside = kept_features(market) | beside
+    return Matrix(values, market.row_labels, market.col_labels, beside)
+
+
+def _beside(market: Market, table: Table, *, everything: bool) -> dict[str, Column]:
+    """The table's own descriptions of its rows, which an imputed table needs to be analysed."""
+    data = table.markets[market.name]
+    own = table.beside(market.name, everything)
+    height = len(next(iter(own.values()), ()))
+    lines = places(axis_labels(market)[0], label_texts(data.row_labels, data.shape[0])[:height])
+    return {name: taken(column, lines) for name, column in own.items()}
+
+
+def _put_means(table: Floats, rows: Indices, cols: Indices, values: Floats) -> None:
+    cells, cell_of = np.unique(np.ravel_multi_index((rows, cols), table.shape), return_inverse=True)
+    table.put(cells, np.bincount(cell_of, values) / np.bincount(cell_of))

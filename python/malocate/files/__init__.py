@@ -4,7 +4,8 @@ Reading runs `formats` (a file's cells) → `sheet` (header and columns) → `la
 column is for) → `reading` (observations per market).
 """
 
+from .lines import Lines, read_labels, read_lines
 from .options import ReadOptions
 from .reading import Table, read_table
 
-__all__ = ["ReadOptions", "Table", "read_table"]
+__all__ = ["Lines", "ReadOptions", "Table", "read_labels", "read_lines", "read_table"]

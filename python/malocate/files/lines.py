@@ -1,6 +1,7 @@
 """Tables that describe the rows or the columns of a matrix: features, positions and limits."""
 
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -8,38 +9,72 @@ import numpy as np
 
 from .._types import Indices
 from ..data.features import Features
-from .formats import stem_of
+from ..data.roles import role_of
+from .columns import Column, Text, taken
+from .formats import stem_of, suffix_of
 from .keys import Labelling, split_markets
+from .labels import read_label
 from .numerals import Kind
 from .options import ReadOptions
 from .sheet import Sheet
-from .writing import Column, Text
+
+_SPREADSHEET_TEXT = (".csv", ".tsv")
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Lines:
     """What a file says about each of some labels."""
 
     path: Path
-    #: The heading of the labels.
-    heading: str
     labels: list[str]
     features: Features
+    #: The heading of the market column, if the file is split into markets.
+    market_name: str | None = None
+    #: How the file was understood, for the user to check.
+    summary: str = ""
 
 
-def read_lines(path: Path, options: ReadOptions) -> dict[str, Lines]:
+def read_labels(path: Path) -> list[str]:
+    """A text file with a label on each line, or the labels of a table as `read_lines` takes it."""
+    from .text import is_one_column, read_text
+
+    suffix = suffix_of(path)
+    if suffix in {".xlsx", ".parquet"} or (suffix in _SPREADSHEET_TEXT and not is_one_column(path)):
+        tables = read_lines(path, ReadOptions(), labels_only=True).values()
+        return list(dict.fromkeys(label for table in tables for label in table.labels))
+    labels = [read_label(line) for line in read_text(path).split("\n") if line.strip()]
+    if not labels:
+        raise ValueError(f"{path} is empty")
+    if suffix in _SPREADSHEET_TEXT and role_of(labels[0]):
+        raise ValueError(
+            f"{path} starts with {labels[0]!r}, which may be a heading or a label; give it as "
+            f'{{ file = "{path.name}" }} if it has a header, or else rename it to .txt'
+        )
+    return labels
+
+
+def read_lines(path: Path, options: ReadOptions, *, labels_only: bool = False) -> dict[str, Lines]:
     """By market, a table with a header and a line for each label.
 
-    The labels are in `options.row`, or else the first column. Without `options.market` there is
+    The labels are in `options.row`, or else the first column. Without a market column there is
     one entry, named after the file.
     """
-    sheet = Sheet(path, replace(options, header=True))
-    market = None if options.market is None else sheet.find(options.market)
+    sheet = Sheet(path, _with_header(path, options))
+    named = (column for column in range(sheet.width) if role_of(sheet.title(column)) == "market")
+    market = next(named, None) if options.market is None else sheet.find(options.market)
     free = sorted(set(range(sheet.width)) - {market, *sheet.select(options.drop)})
+    if len(free) > 1 and not options.row and _numbers_lines(sheet, free[0]):
+        del free[0]
     if not (key := sheet.select(options.row) or free[: sheet.index_width or 1]):
         raise ValueError(f"{path} has no column left for the labels")
     wanted = sheet.select(options.columns if options.value is None else [options.value])
-    features = features_of(sheet, wanted or [column for column in free if column not in key])
+    described = [] if labels_only else wanted or [c for c in free if c not in key]
+    features = features_of(sheet, described)
+
+    roles = {"labels": key, "markets": [] if market is None else [market], "used": described}
+    found = (f"{role}: {sheet.listing(columns)}" for role, columns in roles.items() if columns)
+    summary = f"{path}: {'; '.join(found)}"
+    market_name = None if market is None else sheet.title(market)
     labelling, lines = Labelling(sheet, key), {}
     for name, records in split_markets(sheet, market, stem_of(path)).items():
         numbers, labels = labelling.number(records, ordered=False)
@@ -50,7 +85,7 @@ def read_lines(path: Path, options: ReadOptions) -> dict[str, Lines]:
                 f"{sheet.lines[first]}; each label takes one line, and stands in the first column "
                 "unless the option row names another"
             )
-        lines[name] = Lines(path, sheet.listing(key), labels, features.take(records))
+        lines[name] = Lines(path, labels, features.take(records), market_name, summary)
     return lines
 
 
@@ -71,14 +106,43 @@ def features_of(sheet: Sheet, columns: Sequence[int]) -> Features:
     return Features(narrow if is_exact else values, sheet.titles(columns), levels)
 
 
-def feature_columns(features: Features, lines: Indices) -> dict[str, Column]:
-    """The given lines of each feature, ready to be written."""
+def copied(sheet: Sheet, columns: Sequence[int], records: Indices) -> dict[str, Column]:
+    """Some records of these columns, ready to be written: as numbers where nothing is lost."""
+
+    def whole(column: int) -> Column:
+        if not sheet.has_codes(column):
+            with suppress(ValueError):
+                return sheet.numbers([column])[:, 0]
+        return Text(*sheet.labels(column))
+
+    return {sheet.title(column): taken(whole(column), records) for column in columns}
+
+
+def feature_columns(features: Features) -> dict[str, Column]:
+    """Each feature, ready to be written."""
     columns: dict[str, Column] = {}
     for number, name in enumerate(features.names):
-        cells = features.values[lines, number].astype(np.float64)
+        cells = features.values[:, number].astype(np.float64)
         if (levels := features.levels.get(number)) is None:
             columns[str(name)] = cells
         else:
             codes = np.nan_to_num(cells, nan=len(levels)).astype(np.int64)
             columns[str(name)] = Text([*map(str, levels), ""], codes)
     return columns
+
+
+def _with_header(path: Path, options: ReadOptions) -> ReadOptions:
+    """In a spreadsheet's single column, spaces belong to the labels."""
+    from .text import is_one_column
+
+    is_open = options.delimiter is None and suffix_of(path) in _SPREADSHEET_TEXT
+    if is_open and is_one_column(path, options.encoding):
+        options = replace(options, delimiter="\t")
+    return replace(options, header=True)
+
+
+def _numbers_lines(sheet: Sheet, column: int) -> bool:
+    """Whether this is the index that pandas or R saves ahead of a column of distinct names."""
+    steps = np.diff(sheet.plain(column), prepend=sheet.plain(column)[0] - 1)
+    is_index = sheet.title(column) in {"1", "Unnamed: 0"} and np.all(steps == 1)
+    return bool(is_index) and sheet.is_text(1) and len(sheet.labels(1)[0]) == len(sheet.lines)

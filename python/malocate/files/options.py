@@ -4,6 +4,15 @@ from collections.abc import Mapping
 from dataclasses import dataclass, fields
 from typing import Any, Literal, Self
 
+from .. import _checks
+
+_CHOICES: dict[str, tuple[object, ...]] = {
+    "layout": ("long", "wide"),
+    "header": (True, False),
+    "empty_rows": ("keep", "skip"),
+    "decimal": (".", ","),
+}
+
 
 @dataclass(frozen=True)
 class ReadOptions:
@@ -49,5 +58,11 @@ class ReadOptions:
                 continue
             if option.default == ():
                 given = tuple(map(str, given if isinstance(given, list) else [given]))
+            elif option.name in _CHOICES:
+                given = _checks.choice(option.name, given, _CHOICES[option.name])
+            elif isinstance(given, list | dict):
+                raise TypeError(f"{option.name} takes one name, not {given!r}")
+            else:
+                given = str(given)
             options[option.name] = given
         return cls(**options)

@@ -3,7 +3,7 @@
 import os
 from collections.abc import Callable
 from dataclasses import dataclass, field
-from functools import cache
+from functools import cache, partial
 from pathlib import Path
 from typing import Any
 
@@ -11,13 +11,14 @@ import numpy as np
 
 from .. import _checks
 from .._types import Floats, Indices, ValueRange
-from ..data.features import Features
 from ..data.observations import Observations, as_observations
+from .columns import Column
 from .formats import stem_of, suffix_of
 from .grid import parsing
 from .keys import JOINER, Labelling, split_markets
 from .layout import Layout, find_layout, row_descriptions
-from .lines import features_of
+from .lines import Lines, copied, features_of
+from .matrices import label_texts
 from .numerals import MissingCodes
 from .options import ReadOptions
 from .sheet import Sheet
@@ -26,10 +27,11 @@ from .sheet import Sheet
 _ODD_SCALE = 5
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Table:
     """What a file holds."""
 
+    path: Path
     #: Without a market column there is one market, named after the file.
     markets: dict[str, Observations]
     #: How the file was understood, for the user to check.
@@ -43,8 +45,10 @@ class Table:
     row_parts: dict[str, tuple[str, ...]] = field(default_factory=dict)
     #: Whether the file declares that (i, j) and (j, i) are one cell. It then gives both.
     symmetric: bool = False
-    #: Gives the columns that describe a market's rows: the `features`, or else every such column.
-    described: Callable[[str, bool], Features] | None = None
+    #: By market, the columns that were named as `features` of its rows.
+    features: dict[str, Lines] = field(default_factory=dict)
+    #: Copies a market's columns that have one entry for a row: the features or, if True, all.
+    beside: Callable[[str, bool], dict[str, Column]] = lambda *_: {}
 
     def check_range(self, market: str, limits: ValueRange | None) -> None:
         check_range(self.markets[market].values, limits, lambda k: self.where(market, k))
@@ -109,7 +113,7 @@ def _read_array(path: Path, missing: MissingCodes) -> Table:
         return f"{path}, row {markets[market].rows[k] + 1}, column {markets[market].cols[k] + 1}"
 
     summary = f"{path}: {'a stack of matrices' if stacked else 'a matrix'}"
-    return Table(markets, summary, where, "market" if stacked else None, symmetric=symmetric)
+    return Table(path, markets, summary, where, "market" if stacked else None, symmetric=symmetric)
 
 
 def _read_sheet(sheet: Sheet, options: ReadOptions) -> Table:
@@ -139,11 +143,16 @@ def _read_sheet(sheet: Sheet, options: ReadOptions) -> Table:
             firsts[name] = np.full(height, -1)
             firsts[name][rows[::-1]] = records[::-1]
 
-    @cache
-    def described(everything: bool) -> Features:
-        return features_of(sheet, row_descriptions(sheet, layout, options, everything))
+    descriptions = cache(partial(row_descriptions, sheet, layout, options))
+    features = {}
+    if options.features:
+        described = features_of(sheet, descriptions(False))
+        for name, data in markets.items():
+            labels = label_texts(data.row_labels, data.shape[0])
+            features[name] = Lines(sheet.path, labels, described.take(firsts[name]))
 
-    summary = _describe(sheet, layout, [axis for axis in (row_axis, col_axis) if axis])
+    axes = [axis for axis in (row_axis, col_axis) if axis]
+    summary = _describe(sheet, layout, axes, sheet.select(options.features))
     if (
         sheet.names
         and not (options.columns or options.traits)
@@ -153,18 +162,17 @@ def _read_sheet(sheet: Sheet, options: ReadOptions) -> Table:
             f"; on another scale than the rest: {sheet.listing([layout.values[k] for k in odd])} "
             "(--drop or --columns leaves out what is no measurement)"
         )
+    market_name = None if layout.market is None else sheet.title(layout.market)
     return Table(
+        sheet.path,
         markets,
         summary,
         lambda market, k: sheet.place(lines[market][k]),
-        "trait"
-        if options.traits
-        else None
-        if layout.market is None
-        else sheet.title(layout.market),
+        "trait" if options.traits else market_name,
         tuple(sheet.names[column] if sheet.names else "" for column in layout.row),
         dict(zip(row_axis.labels, row_axis.parts, strict=True)) if row_axis else {},
-        described=lambda market, everything: described(everything).take(firsts[market]),
+        features=features,
+        beside=lambda market, everything: copied(sheet, descriptions(everything), firsts[market]),
     )
 
 
@@ -219,16 +227,16 @@ def _on_another_scale(values: Floats) -> list[int]:
         return used[distances > _ODD_SCALE * typical].tolist() if typical else []
 
 
-def _describe(sheet: Sheet, layout: Layout, axes: list[Labelling]) -> str:
+def _describe(sheet: Sheet, layout: Layout, axes: list[Labelling], features: list[int]) -> str:
     market = [] if layout.market is None else [layout.market]
-    unused = sorted(set(range(sheet.width)) - {*layout.row, *layout.col, *layout.values, *market})
     roles = {
         "markets": market,
         "rows": layout.row,
         "columns": layout.col,
         "values": layout.values,
-        "unused": unused,
+        "features": features,
     }
+    roles["unused"] = sorted(set(range(sheet.width)).difference(*roles.values()))
     form = ("long" if layout.col else "wide") + " table" + ("" if sheet.names else ", no header")
     parts = [f"{role}: {sheet.listing(columns)}" for role, columns in roles.items() if columns]
     for axis in axes:

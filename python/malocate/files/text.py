@@ -44,6 +44,13 @@ def read_text(path: Path, encoding: str | None = None) -> str:
         raise ValueError(f"{path} is not a readable gzip file: {error}") from None
 
 
+def is_one_column(path: Path, encoding: str | None = None) -> bool:
+    """Whether nothing but spaces could split a text file's lines."""
+    sample = _sample(read_text(path, encoding))
+    delimiter = _find_delimiter(sample)
+    return delimiter == " " or 2 * sum(delimiter in line for line in sample) <= len(sample)
+
+
 def read_delimited(path: Path, options: ReadOptions) -> Grid:
     text = read_text(path, options.encoding)
     if not text or text.isspace():

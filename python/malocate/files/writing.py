@@ -2,7 +2,6 @@
 
 import codecs
 from collections.abc import Sequence
-from dataclasses import dataclass
 from itertools import chain
 from pathlib import Path
 from typing import IO, Any
@@ -11,6 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from .._atomic import replacing
+from .columns import Column, Text
 from .labels import protect
 
 _DELIMITERS = {".csv": ",", ".tsv": "\t", ".txt": "\t"}
@@ -19,21 +19,6 @@ TABLE_FORMATS = (*_DELIMITERS, ".xlsx", ".parquet")
 MATRIX_FORMATS = (".npy", ".mtx")
 
 _WORKSHEET_SHAPE = 1_048_576, 16_384
-
-
-@dataclass(frozen=True)
-class Text:
-    """A column of labels: entry k is `labels[codes[k]]`."""
-
-    labels: Sequence[str]
-    codes: NDArray[np.integer[Any]]
-
-    def __len__(self) -> int:
-        return len(self.codes)
-
-
-#: Labels, or numbers with NaN for an empty cell.
-type Column = Text | NDArray[Any]
 
 
 def check_format(path: Path, formats: Sequence[str]) -> None:

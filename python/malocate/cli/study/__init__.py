@@ -1,7 +1,7 @@
 """`malocate study`: runs a study through spreadsheets."""
 
 from ..arguments import Commands
-from . import add, export, plan, report, requests, status, tell
+from . import add, corrections, export, plan, report, requests, status, tell
 
 
 def register(commands: Commands) -> None:
@@ -11,5 +11,5 @@ def register(commands: Commands) -> None:
         description="Run a study: init once; ask, measure and tell in turn; export and report.",
     )
     steps = parser.add_subparsers(title="commands", metavar="COMMAND", required=True)
-    for module in (plan, requests, tell, add, status, export, report):
+    for module in (plan, requests, tell, corrections, add, status, export, report):
         module.register(steps)

@@ -1,53 +1,60 @@
-"""`malocate study add`: values that the study did not ask for."""
+"""What joins a study unasked: values with `add`, and rows with `add-rows`."""
 
 import argparse
+from collections.abc import Collection, Iterator
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 
-from ..._types import Indices
-from ...allocation.sample import supplied_record
-from ...allocation.state import Ledger
-from ...data.observations import Observations
-from ...files import Table
+from ... import Market, Observations
+from ...data.features import Features
+from ...data.labels import listed, places
+from ...files import Lines, ReadOptions, read_lines
 from ...files.labels import as_text
-from ..arguments import Commands, add_reader_options, read
-from ..output import ConflictError, counted
-from .common import acknowledge, add_step, axis_labels, open_study, suggestion
+from ..arguments import Commands, add_reader_options, add_text_options, column_list, read
+from ..matching import axis_labels, destinations, find_market, measurements
+from ..output import ConflictError, counted, note
+from .common import acknowledge, add_step, open_study
 
 
 def register(commands: Commands) -> None:
     summary = "record values that were not asked for, such as historical data"
-    parser = add_step(commands, "add", run, summary)
-    parser.add_argument("file", type=Path, metavar="FILE", help="a long or a wide table")
-    parser.add_argument("--to", metavar="MARKET", help="if the file has no market column")
-    parser.add_argument(
-        "--again", action="store_true", help="these are new values, though equal to earlier ones"
-    )
+    parser = add_step(commands, "add", add_values, summary)
+    add = parser.add_argument
+    add("file", type=Path, metavar="FILE", help="a long or a wide table")
+    add("--to", metavar="MARKET", help="if the file has no market column")
+    add("--again", action="store_true", help="these are new values, though equal to earlier ones")
     add_reader_options(parser)
 
+    summary = "let rows join: respondents, models or varieties that arrive later"
+    parser = add_step(commands, "add-rows", add_rows, summary)
+    add, new = parser.add_argument, parser.add_mutually_exclusive_group(required=True).add_argument
+    new(
+        "file", type=Path, nargs="?", metavar="FILE", help="a line for each: its label and features"
+    )
+    new("--label", action="append", metavar="LABEL", help="a row without features; repeatable")
+    add("--to", action="append", metavar="MARKET", help="only this market; repeatable")
+    add("--market", metavar="COLUMN", help="says which market each row joins (default: all)")
+    for option, meaning in {
+        "--row": "the labels (default: the first column)",
+        "--columns": "the only features",
+        "--drop": "columns to leave out",
+        "--positions": "the rows' times, doses or places",
+    }.items():
+        add(option, action="extend", type=column_list, metavar="COLUMNS", help=meaning)
+    add_text_options(parser)
 
-def run(args: argparse.Namespace) -> None:
+
+def add_values(args: argparse.Namespace) -> None:
     study = open_study(args)
-    ledgers = {as_text(name): ledger for name, ledger in study.snapshot().ledgers.items()}
-    table = read(args.file, args)
-    if args.to and table.market_name:
-        raise ValueError(f"{args.file} names its own markets, so --to does not apply")
-
+    table, earlier = read(args.file, args), study.supplied()
     data = {}
-    for name in table.markets:
-        target = as_text(args.to or name)
-        if not args.to and not table.market_name and target not in ledgers:
-            if len(ledgers) > 1:
-                raise ValueError(f"{args.file} has no market column; pass --to or --market")
-            (target,) = ledgers
-        if target not in ledgers:
-            raise ValueError(f"the study has no market {target!r}{suggestion(target, ledgers)}")
-        ledger = ledgers[target]
-        aligned = data[ledger.market.name] = _aligned(table, name, ledger)
-        if not args.again and _was_added(aligned, ledger):
+    for part, market in destinations(table, study.markets.values(), args.to).items():
+        values = data[market.name] = measurements(table, part, market)
+        if not args.again and _was_added(values, earlier[market.name], market.symmetric):
             raise ConflictError(
-                f"{args.file}: market {target!r} already has exactly these values; "
+                f"{args.file}: market {market.name!r} already has exactly these values; "
                 "pass --again if they are new measurements"
             )
     study.add_all(data)
@@ -55,43 +62,56 @@ def run(args: argparse.Namespace) -> None:
     acknowledge(args, f"added {counted(sum(counts.values()), 'value')}", added=counts)
 
 
-def _aligned(table: Table, name: str, ledger: Ledger) -> Observations:
-    """The file's values at the market's positions: by label, or as they lie if it has none."""
-    data, market = table.markets[name], ledger.market
-    table.check_range(name, market.value_range)
-
-    def positions(axis: int, line: str, given: Indices, labels: tuple[str, ...] | None) -> Indices:
-        known = {label: position for position, label in enumerate(axis_labels(market)[axis])}
-        if labels is None:
-            if data.shape[axis] != len(known):
-                raise ValueError(
-                    f"the file has {data.shape[axis]:,} {line}s without labels, "
-                    f"but market {market.name!r} has {len(known):,}"
-                )
-            return given
-        found = np.array([known.get(label, -1) for label in labels])[given]
-        if len(unknown := np.flatnonzero(found < 0)):
-            label = labels[given[unknown[0]]]
-            raise ValueError(
-                f"{table.where(name, int(unknown[0]))}: market {market.name!r} has no {line} "
-                f"{label!r}{suggestion(label, known)}"
-            )
-        return found
-
-    rows = positions(0, "row", data.rows, data.row_labels)
-    cols = positions(1, "column", data.cols, data.col_labels)
-    if len(absent := np.flatnonzero(market.cells.number(rows, cols) < 0)):
-        raise ValueError(f"{table.where(name, int(absent[0]))} holds a cell that is not measurable")
-    return Observations(rows, cols, data.values, market.shape)
-
-
-def _was_added(data: Observations, ledger: Ledger) -> bool:
+def _was_added(data: Observations, earlier: list[Observations], symmetric: bool) -> bool:
     """Running the command twice, say after a crash, must not count the values twice."""
-    new = supplied_record(0, ledger.market, data)
-    return any(
-        record.status == "supplied"
-        and all(
-            np.array_equal(getattr(record, k), getattr(new, k)) for k in ("values", "rows", "cols")
-        )
-        for record in ledger.records.values()
-    )
+
+    def entries(data: Observations) -> np.ndarray:
+        ends = np.sort([data.rows, data.cols], axis=0) if symmetric else (data.rows, data.cols)
+        return np.unique(np.column_stack([*ends, data.values]), axis=0)
+
+    new = entries(data)
+    return any(np.array_equal(entries(old), new) for old in earlier)
+
+
+def add_rows(args: argparse.Namespace) -> None:
+    study = open_study(args)
+    additions = list(_additions(args, study.markets.values()))
+    for market, rows in additions:  # so that a fault in the last market leaves the first alone
+        market.with_rows(*rows)
+    for market, rows in additions:
+        study.add_rows(market.name, *rows)
+    counts = {market.name: len(rows[0]) for market, rows in additions}
+    if not counts:
+        raise ConflictError("the study already has all these rows")
+    message = f"added {counted(sum(counts.values()), 'row')} to {listed(list(counts))}"
+    acknowledge(args, message, added=counts)
+
+
+type _Rows = tuple[list[str], Features | None, Features | None]
+
+
+def _additions(
+    args: argparse.Namespace, known: Collection[Market]
+) -> Iterator[tuple[Market, _Rows]]:
+    """Each market's new rows. Those that it has are passed over, so that a list may grow."""
+    chosen = dict.fromkeys([find_market(name, known) for name in args.to or ()] or known)
+    described: list[tuple[Market, list[str], Lines | None, Lines | None]] = []
+    if args.label:
+        described = [(market, list(map(as_text, args.label)), None, None) for market in chosen]
+    else:
+        options = ReadOptions.of(vars(args))
+        where = tuple(args.positions or ())
+        parts = read_lines(args.file, replace(options, drop=options.drop + where))
+        located = read_lines(args.file, replace(options, columns=where)) if where else {}
+        note(next(iter(parts.values())).summary)
+        for name, lines in parts.items():
+            markets = {find_market(name, known)} & chosen.keys() if lines.market_name else chosen
+            described += [(market, lines.labels, lines, located.get(name)) for market in markets]
+
+    for market, labels, *tables in described:
+        new = np.flatnonzero(places(labels, axis_labels(market)[0]) < 0)
+        if len(new) < len(labels):
+            note(f"market {market.name!r} already has {len(labels) - len(new):,} of these rows")
+        if len(new):
+            features, positions = (x.features.take(new) if x else None for x in tables)
+            yield market, ([labels[k] for k in new], features, positions)

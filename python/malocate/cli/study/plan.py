@@ -3,7 +3,7 @@
 import argparse
 from pathlib import Path
 
-from ...study import Study
+from ... import Study
 from ..arguments import Commands
 from ..output import counted
 from .common import acknowledge, add_step, open_study
@@ -22,21 +22,25 @@ def register(commands: Commands) -> None:
 def init(args: argparse.Namespace) -> None:
     if args.study.suffix.lower() == ".toml":
         raise ValueError("name the new study's file first, and the TOML file second")
-    markets, options = read_config(args.config)
+    markets, data, options = read_config(args.config)
     with blaming(args.config):
         if "budget" not in options:
             raise ValueError("it needs a budget, above the first section")
-        budget = Study.create(args.study, markets, **options).budget
+        budget = Study.create(args.study, markets, data=data, **options).budget
     names = [market.name for market in markets]
     message = f"created {args.study}: {counted(len(names), 'market')}, budget {budget:,.10g}"
+    if supplied := sum(map(len, data.values())):
+        message += f", {counted(supplied, 'value')} in hand"
     acknowledge(args, message, study=str(args.study), markets=names, budget=budget)
 
 
 def add_market(args: argparse.Namespace) -> None:
-    markets, options = read_config(args.config)
+    markets, data, options = read_config(args.config)
     if options:
         raise ValueError(f"{args.config} must hold only the new markets, not the study's options")
-    open_study(args).add_market(*markets)
+    study = open_study(args)
+    study.add_market(*markets)
+    study.add_all(data)
     names = [market.name for market in markets]
     acknowledge(args, f"added {', '.join(names)}", markets=names)
 

@@ -2,20 +2,20 @@
 
 import argparse
 from collections.abc import Sequence
+from functools import cache
 from pathlib import Path
 
 import numpy as np
 
-from ...allocation import Market
-from ...allocation.state import Record
+from ... import Study
+from ...files.columns import Column, Text, constant, stacked, taken
 from ...files.matrices import Cells, write_long
-from ...files.writing import TABLE_FORMATS
-from ...study import Study
+from ...files.writing import TABLE_FORMATS, write_columns
+from ...study import RequestStatus
 from ..arguments import Commands, add_output_options, check_output
+from ..matching import axis_labels
 from ..output import ConflictError, Exit, counted, note, print_json, print_table
-from .common import acknowledge, add_step, axis_labels, open_study, requests_by_id
-
-_Entry = tuple[Market, Record]
+from .common import acknowledge, add_step, open_study
 
 
 def register(commands: Commands) -> None:
@@ -27,6 +27,9 @@ def register(commands: Commands) -> None:
     add_output_options(listing, "write their unanswered cells, as ask does", required=False)
     for parser in (asking, listing):
         parser.add_argument("--force", action="store_true", help="overwrite OUT if it exists")
+        parser.add_argument(
+            "--forms", action="store_true", help="write a line per row, with the columns to ask it"
+        )
     for parser in (
         add_step(commands, "close", close, "stop waiting for the rest of some requests"),
         add_step(commands, "cancel", cancel, "refund requests that were never sent out"),
@@ -38,15 +41,15 @@ def register(commands: Commands) -> None:
 def ask(args: argparse.Namespace) -> Exit:
     _check_sheet(args.output, args)
     study = open_study(args)
-    issued = [request.id for request in study.ask(args.n, progress=args.progress)]
-    state = study.snapshot()
-    known = requests_by_id(state)
+    issued = {request.id for request in study.ask(args.n, progress=args.progress)}
     try:
-        code = _hand_out([known[number] for number in issued], args)
+        code = _hand_out(study, [x for x in study.requests() if x.id in issued], args)
     except OSError, ValueError:
         note("the wave is stored; 'malocate study pending -o' writes it again")
         raise
-    left = f"{state.budget - state.spent:,.10g} of the budget is left"
+    left = f"{study.budget - study.spent:,.10g} of the budget is left"
+    if unspendable := study.unspendable:
+        left += f", of which the present rows and limits leave no room for {unspendable:,.10g}"
     note(left if issued else f"nothing more to ask; {left}")
     return code
 
@@ -54,10 +57,10 @@ def ask(args: argparse.Namespace) -> Exit:
 def pending(args: argparse.Namespace) -> Exit:
     if args.output:
         _check_sheet(args.output, args)
-    entries = _open_requests(open_study(args))
-    if not entries:
+    study = open_study(args)
+    if not (requests := _open_requests(study)):
         note("no request is pending")
-    return _hand_out(entries, args)
+    return _hand_out(study, requests, args)
 
 
 def close(args: argparse.Namespace) -> None:
@@ -69,21 +72,20 @@ def close(args: argparse.Namespace) -> None:
 
 def cancel(args: argparse.Namespace) -> None:
     study = open_study(args)
-    numbers = _chosen(args, [entry for entry in _open_requests(study) if not entry[1].returned])
+    numbers = _chosen(args, [request for request in _open_requests(study) if not request.returned])
     study.cancel(*numbers)
     message = f"cancelled {counted(len(numbers), 'request')}; {study.spent:,.10g} is now spent"
     acknowledge(args, message, cancelled=numbers, spent=study.spent)
 
 
-def _chosen(args: argparse.Namespace, eligible: Sequence[_Entry]) -> list[int]:
+def _chosen(args: argparse.Namespace, eligible: Sequence[RequestStatus]) -> list[int]:
     if args.all == bool(args.requests):
         raise ValueError("give either the numbers of requests or --all")
-    return args.requests or [record.id for _, record in eligible]
+    return args.requests or [request.id for request in eligible]
 
 
-def _open_requests(study: Study) -> list[_Entry]:
-    known = requests_by_id(study.snapshot())
-    return [known[number] for number in sorted(known) if known[number][1].status == "open"]
+def _open_requests(study: Study) -> list[RequestStatus]:
+    return [request for request in study.requests() if request.status == "open"]
 
 
 def _check_sheet(path: Path, args: argparse.Namespace) -> None:
@@ -92,31 +94,51 @@ def _check_sheet(path: Path, args: argparse.Namespace) -> None:
         raise ConflictError(f"{path} exists and may hold answers; choose another name, or --force")
 
 
-def _hand_out(entries: Sequence[_Entry], args: argparse.Namespace) -> Exit:
-    if entries and args.output:
-        _write_sheet(entries, args)
+def _hand_out(study: Study, requests: Sequence[RequestStatus], args: argparse.Namespace) -> Exit:
+    if requests and args.output:
+        markets = study.markets
+        labels = cache(lambda name: axis_labels(markets[name]))
+        parts = [(x.market, _unanswered(x, *labels(x.market))) for x in requests]
+        if args.forms:
+            _write_forms(args.output, parts, plain_labels=args.plain_labels)
+        else:
+            leading = "request", "item"
+            write_long(args.output, parts, leading=leading, plain_labels=args.plain_labels)
     records = [
-        {"request": r.id, "market": m.name, "cells": len(r.rows), "answered": r.answers}
-        for m, r in entries
+        {
+            "request": x.id,
+            "market": x.market,
+            "cells": len(x),
+            "answered": np.count_nonzero(~np.isnan(x.values)),
+        }
+        for x in requests
     ]
     if args.json:
         print_json({"requests": records})
     else:
         print_table(records)
-    return Exit.OK if entries else Exit.NOTHING_LEFT
+    return Exit.OK if requests else Exit.NOTHING_LEFT
 
 
-def _write_sheet(entries: Sequence[_Entry], args: argparse.Namespace) -> None:
-    labels = {market: axis_labels(market) for market in {market for market, _ in entries}}
-    parts = []
-    for market, record in entries:
-        at = np.flatnonzero(np.isnan(record.values))
-        numbers = {
-            "request": np.full(len(at), record.id),
-            "item": at + 1,
-            "value": record.values[at],
+def _unanswered(request: RequestStatus, row_labels: list[str], col_labels: list[str]) -> Cells:
+    at = np.flatnonzero(np.isnan(request.values))
+    numbers = {"request": np.full(len(at), request.id), "item": at + 1, "value": request.values[at]}
+    return Cells(request.rows[at], request.cols[at], row_labels, col_labels, numbers)
+
+
+def _write_forms(path: Path, parts: Sequence[tuple[str, Cells]], *, plain_labels: bool) -> None:
+    """A line for each row of each request, with its columns in the market's order."""
+    tables: list[dict[str, Column]] = []
+    for name, cells in parts:
+        order = np.lexsort((cells.cols, cells.rows))
+        rows, firsts, counts = np.unique(cells.rows[order], return_index=True, return_counts=True)
+        asked = Text(cells.col_labels, cells.cols[order])
+        table: dict[str, Column] = {
+            "market": constant(name, len(rows)),
+            "row": Text(cells.row_labels, rows),
         }
-        parts.append(
-            (market.name, Cells(record.rows[at], record.cols[at], *labels[market], numbers))
-        )
-    write_long(args.output, parts, leading=("request", "item"), plain_labels=args.plain_labels)
+        for k in range(counts.max(initial=0)):
+            table[f"ask_{k + 1}"] = taken(asked, np.where(k < counts, firsts + k, -1))
+        tables.append(table)
+    forms = stacked(tables, [len(table["row"]) for table in tables])
+    write_columns(path, list(forms), list(forms.values()), plain_labels=plain_labels)

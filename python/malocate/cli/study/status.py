@@ -5,10 +5,22 @@ import math
 from collections.abc import Sequence
 from dataclasses import asdict
 
-from ...study import MarketStatus
+from ... import MarketStatus
 from ..arguments import Commands
-from ..output import format_value, print_json, print_table
+from ..output import abridged, format_value, print_json, print_table
 from .common import add_step, open_study
+from .corrections import name_suspects, suspect_records
+
+#: By heading, the attribute of an `ErrorBound` and its meaning.
+_BOUNDS = {
+    "bound": ("upper", "'Bound' is its 95% upper bound, calibrated by simulation."),
+    "guaranteed": ("guaranteed", "'Guaranteed' is a proved 95% bound, from the value range alone."),
+    "tolerance": (
+        "tolerance",
+        "With 95% confidence, 90% of new measurements lie within ± 'tolerance' of their estimates.",
+    ),
+}
+_ANSWERS = {"row_means": "--ranking", "best_rows": "--ranking", "col_means": "--col-means"}
 
 
 def register(commands: Commands) -> None:
@@ -32,33 +44,41 @@ def add_target_option(parser: argparse.ArgumentParser) -> None:
 def run(args: argparse.Namespace) -> None:
     study = open_study(args)
     statuses = study.status(args.target, refit=args.refit, progress=args.progress)
-    state = study.snapshot()
-    target = args.target or state.settings.target_error
+    options, suspects = study.options, suspect_records(study)
+    target = args.target or options.target_error
     spent = math.fsum(status.spent for status in statuses)
     if args.json:
+        totals = {"budget": study.budget, "spent": spent, "unspendable": study.unspendable}
         markets = [asdict(status) for status in statuses]
-        print_json({"budget": state.budget, "spent": spent, "target": target, "markets": markets})
+        aim = {"goal": options.goal, "top": options.top, "target": target}
+        print_json(totals | aim | {"markets": markets, "suspects": suspects})
         return
     print_table(status_records(statuses))
-    print(f"\n{spent:,.10g} of {state.budget:,.10g} spent.")
+    print(f"\n{spent:,.10g} of {study.budget:,.10g} spent.")
+    if study.unspendable:
+        print(
+            f"The present rows and limits leave no room for {study.unspendable:,.10g} of the rest."
+        )
     for remark in remarks(statuses, target):
         print(remark)
+    if option := _ANSWERS.get(options.goal):
+        print(f"These errors are of single cells. 'malocate study export {option}' gives the goal.")
+    name_suspects(suspects)
 
 
 def status_records(statuses: Sequence[MarketStatus]) -> list[dict[str, object]]:
-    records = []
+    """Without the columns of bounds that no market has."""
+    records, bounds = [], _bounds_in_use(statuses)
     for status in statuses:
-        error = status.error
         record: dict[str, object] = {
             "market": status.market + " *" * _noisy(status) + " +" * (not status.current),
             "spent": status.spent,
             "answered": status.answered,
             "pending": status.pending,
             "supplied": status.supplied,
-            "error": error.shown_estimate,
-            "bound": error.upper,
-            "guaranteed": error.guaranteed,
+            "error": status.error.shown_estimate,
         }
+        record |= {heading: getattr(status.error, _BOUNDS[heading][0]) for heading in bounds}
         if (more := status.budget_to_target) is not None:
             record["to_target"] = "out of reach" if more == math.inf else more
         records.append(record)
@@ -67,7 +87,8 @@ def status_records(statuses: Sequence[MarketStatus]) -> list[dict[str, object]]:
 
 def remarks(statuses: Sequence[MarketStatus], target: float | None) -> list[str]:
     """What a reader needs to know about the columns of `status_records`."""
-    lines = ["Errors are mean squared errors per entry; both bounds hold with 95% confidence."]
+    lines = ["'Error' is the mean squared error per cell."]
+    lines += [_BOUNDS[heading][1] for heading in _bounds_in_use(statuses)]
     if target is not None:
         lines.append(
             f"'To target' forecasts the further budget for an error of {format_value(target)}."
@@ -76,7 +97,18 @@ def remarks(statuses: Sequence[MarketStatus], target: float | None) -> list[str]
         lines.append("* The error includes the noise, which only repeated cells can separate.")
     if not all(status.current for status in statuses):
         lines.append("+ The error does not yet reflect the latest answers.")
+    judged = (status for status in statuses if math.isfinite(status.error.estimate))
+    if narrow := [status.market for status in judged if status.error.scope != "matrix"]:
+        lines.append(f"In {abridged(narrow)}, the figures speak only of cells like those answered.")
     return lines
+
+
+def _bounds_in_use(statuses: Sequence[MarketStatus]) -> list[str]:
+    return [
+        heading
+        for heading, (name, _) in _BOUNDS.items()
+        if any(math.isfinite(getattr(status.error, name)) for status in statuses)
+    ]
 
 
 def _noisy(status: MarketStatus) -> bool:

@@ -1,0 +1,98 @@
+"""Finding a file's labels among those of a market."""
+
+import difflib
+from collections.abc import Collection, Sequence
+
+import numpy as np
+
+from .. import Market, Observations
+from .._types import Indices
+from ..data.labels import places
+from ..files import Table
+from ..files.keys import JOINER
+from ..files.labels import as_text
+from ..files.matrices import label_texts
+
+LINES = ("row", "column")
+
+
+def axis_labels(market: Market) -> tuple[list[str], list[str]]:
+    n_rows, n_cols = market.shape
+    return label_texts(market.row_labels, n_rows), label_texts(market.col_labels, n_cols)
+
+
+def suggestion(unknown: str, known: Collection[str]) -> str:
+    """The end of a message about a name that does not exist."""
+    spellings = {name.casefold(): name for name in known}
+    close = difflib.get_close_matches(unknown.casefold(), spellings, n=1)
+    return f"; did you mean {spellings[close[0]]!r}?" if close else ""
+
+
+def find_market(name: str, markets: Collection[Market]) -> Market:
+    known = {as_text(market.name): market for market in markets}
+    if (found := known.get(as_text(name))) is None:
+        raise ValueError(f"the study has no market {name!r}{suggestion(name, known)}")
+    return found
+
+
+def destinations(table: Table, markets: Collection[Market], to: str | None) -> dict[str, Market]:
+    """The market that each part of a table is meant for."""
+    names = {as_text(market.name) for market in markets}
+    if table.market_name is None:
+        (part,) = table.markets
+        if not to and part not in names:
+            if len(names) > 1:
+                raise ValueError(f"{table.path} has no market column; pass --to or --market")
+            (to,) = names
+        return {part: find_market(to or part, markets)}
+    if to:
+        raise ValueError(f"{table.path} names its own markets, so --to does not apply")
+
+    def wanted(part: str) -> str:
+        """A sheet from `ask` names its own market, and may have gained columns for other traits."""
+        trait = part.rpartition(JOINER)[2]
+        return trait if table.market_name == "trait" and part not in names else part
+
+    found = {part: find_market(wanted(part), markets) for part in table.markets}
+    if len(set(found.values())) < len(found):
+        raise ValueError(f"{table.path} has a trait under several markets; pass --drop market")
+    return found
+
+
+def placed(table: Table, part: str, market: Market) -> Observations:
+    """One part of a table at the market's positions: by label, or as it lies if it has none."""
+    data = table.markets[part]
+
+    def positions(side: int, given: Indices, labels: Sequence[str] | None) -> Indices:
+        known = axis_labels(market)[side]
+        if labels is None:
+            if data.shape[side] != len(known):
+                raise ValueError(
+                    f"{table.path} has {data.shape[side]:,} {LINES[side]}s without labels, "
+                    f"but market {market.name!r} has {len(known):,}"
+                )
+            return given
+        found = places(labels, known)[given]
+        if len(unknown := np.flatnonzero(found < 0)):
+            label = labels[given[unknown[0]]]
+            raise ValueError(
+                f"{table.where(part, int(unknown[0]))}: market {market.name!r} has no "
+                f"{LINES[side]} {label!r}{suggestion(label, known)}"
+            )
+        return found
+
+    rows, cols = positions(0, data.rows, data.row_labels), positions(1, data.cols, data.col_labels)
+    return Observations(rows, cols, data.values, market.shape)
+
+
+def measurements(table: Table, part: str, market: Market) -> Observations:
+    """`placed`, for values that must suit the market."""
+    table.check_range(part, market.value_range)
+    data = placed(table, part, market)
+    if (
+        market.measurable is not None
+        and not (exists := market.measurable[data.rows, data.cols]).all()
+    ):
+        place = table.where(part, int(np.argmin(exists)))
+        raise ValueError(f"{place} holds a cell that is not measurable")
+    return data

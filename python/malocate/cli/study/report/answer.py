@@ -1,0 +1,223 @@
+"""The report's first section, which answers the question that the study was set."""
+
+import math
+from collections.abc import Collection, Sequence
+from typing import Any
+
+import numpy as np
+
+from .... import MarketResult, Result
+from ...findings import CONFIDENCE, means_of, ranking_of, records_of
+from ...output import counted
+from .markup import (
+    SHOWN_LINES,
+    Html,
+    Label,
+    Scale,
+    figure,
+    folded,
+    html,
+    joined,
+    lead,
+    remark,
+    section,
+    table,
+)
+
+type Line = dict[str, Any]
+
+# The page has tables of means for this many markets, with this many lines each. Export has all.
+_MOST_MARKETS, _MOST_LINES = 12, 300
+# So few rows were the subject of the study, as new models are, and are shown first.
+_FEW_ROWS = 10
+_KEY = (
+    f"A dot is an estimate, and its line the {CONFIDENCE:.0%} interval. The orange stroke is the "
+    "plain mean of the answers."
+)
+_RANKS = (
+    " 'Could be' gives the ranks that the intervals leave open: a row is really behind only "
+    "those that it could not overtake."
+)
+
+
+def answer(result: Result, measured: dict[str, set[str]]) -> Html:
+    """`measured` holds, by market, the labels of the rows that have been asked about."""
+    outcomes = [outcome for outcome in result.values() if len(outcome.observations)]
+    if not outcomes:
+        return section("No answer yet", lead("Tell the study its first answers, and ask again."))
+    outcomes.sort(key=lambda outcome: not outcome.market.askable)
+    if result.goal == "cells":
+        return _errors([outcome for outcome in outcomes if outcome.market.askable] or outcomes)
+    if result.goal == "col_means":
+        return _col_means(outcomes)
+    return _rankings(outcomes, result.top, measured)
+
+
+def _errors(outcomes: Sequence[MarketResult]) -> Html:
+    def share(error: float, outcome: MarketResult) -> float:
+        return error / outcome.variance if outcome.variance else math.nan
+
+    shares = [(share(x.error.estimate, x), share(x.error.upper, x), x) for x in outcomes]
+    shares.sort(key=lambda found: -found[0] if math.isfinite(found[0]) else math.inf)
+    known = [found for found in shares if math.isfinite(found[0])]
+    title = "How much is still unknown"
+    if not known:
+        return section(title, lead("There are too few answers yet to measure the error."))
+    worst, best = known[0], known[-1]
+    verdict = f"The error is {_percent(worst[0])} of the variance in {worst[2].market.name}"
+    if len(known) > 1:
+        verdict += f", the hardest market, and {_percent(best[0])} in {best[2].market.name}"
+    ends = [number for found in known for number in found[:2] if math.isfinite(number)]
+    scale = Scale(0, min(max(ends), max(1, worst[0])), ".1%" if max(ends) < 0.1 else ".0%")
+    records = [
+        {
+            "market": Label(x.market.name + " *" * x.error.includes_noise),
+            "error": _percent(error),
+            "bound": _percent(upper),
+            scale.heading(): scale.bar(error, error, upper),
+            "typical miss": math.sqrt(x.error.estimate),
+            "answers": x.samples,
+        }
+        for error, upper, x in shares
+    ]
+    key = (
+        "Each market's mean squared error is shown as a share of the variance of its values: 0% is "
+        "exact, and 100% no better than their mean. The line reaches to the 95% upper bound. The "
+        "typical miss is the error's square root, in the market's own unit."
+    )
+    noise = " * The error includes the noise." * any(x.error.includes_noise for x in outcomes)
+    return section(title, lead(verdict + "."), table(records), remark(key + noise))
+
+
+def _col_means(outcomes: Sequence[MarketResult]) -> Html:
+    shown = outcomes[:_MOST_MARKETS]
+    found = [means_of(x, x.market, x.observations, 1, CONFIDENCE) for x in shown]
+    tables = [list(records_of(finding)) for finding in found]
+    everything = [line for lines in tables for line in lines]
+    ranges = {outcome.market.value_range for outcome in shown}
+    if len(shown) > 1 and len(ranges) == 1 and None not in ranges:
+        # The markets have one unit, so each column's means are shown together, for comparison.
+        order = {label: k for k, label in enumerate(dict.fromkeys(x["col"] for x in everything))}
+        everything.sort(key=lambda line: order[line["col"]])
+        reach = np.nanmedian([(x["high"] - x["low"]) / 2 for x in everything] or math.nan)
+        verdict = lead(
+            f"A column's mean in one market is typically known to ± {figure(reach, '.2g')}."
+        )
+        lines = _drawn(everything[: _MOST_LINES * len(shown)], ("col", "market"))
+        parts = [verdict, table(lines, shown=SHOWN_LINES - SHOWN_LINES % len(shown))]
+    else:
+        parts = [
+            html(t"<h3>{x.market.name}</h3>{table(_drawn(lines[:_MOST_LINES], ('col',)))}")
+            for x, lines in zip(shown, tables, strict=True)
+        ]
+    cut = len(outcomes) > len(shown) or any(len(lines) > _MOST_LINES for lines in tables)
+    return section("The mean of each column", *parts, remark(_KEY + _rest(cut, "--col-means")))
+
+
+def _rankings(
+    outcomes: Sequence[MarketResult], top: int | None, measured: dict[str, set[str]]
+) -> Html:
+    tables = [list(records_of(ranking_of(outcome, top, CONFIDENCE))) for outcome in outcomes]
+    subjects = {label for labels in measured.values() for label in labels}
+    is_about_few = 0 < len(subjects) <= _FEW_ROWS and any(len(x) > len(subjects) for x in tables)
+    parts = []
+    if is_about_few:
+        lines = [x for lines in tables for x in lines if x["row"] in measured[x["market"]]]
+        parts += [
+            lead(_standing(lines[0], tables)),
+            table(_drawn(lines, ("row", "market"), chart=False)),
+        ]
+    elif len(tables) > _MOST_MARKETS:
+        leaders = _drawn([lines[0] for lines in tables], ("market", "row"), chart=False)
+        parts += [lead(f"These rows lead the {len(tables):,} markets."), table(leaders)]
+    for outcome, lines in zip(outcomes[:_MOST_MARKETS], tables, strict=False):
+        marked = measured[outcome.market.name] if is_about_few else set()
+        kept = [x for k, x in enumerate(lines) if k < _MOST_LINES or x["row"] in marked]
+        records = _drawn(kept, ("row",), marked)
+        # Rows that the study is about are shown among their neighbours, wherever they stand.
+        at = [k for k, line in enumerate(kept) if line["row"] in marked]
+        near = [k for k in range(len(kept)) if k < 3 or any(abs(k - place) <= 3 for place in at)]
+        if at and len(kept) > SHOWN_LINES:
+            shown = joined([table([records[k] for k in near], len(near)), folded(records)])
+        else:
+            shown = table(records, max(SHOWN_LINES // (1 + bool(parts)), top or 0))
+        parts.append(html(t"<h3>{outcome.market.name}</h3><p>{_leader(lines, top)}</p>{shown}"))
+    cut = len(tables) > _MOST_MARKETS or any(len(lines) > _MOST_LINES for lines in tables)
+    title = f"The best {counted(top, 'row')}" if top else "The rows, ranked by their means"
+    return section(title, *parts, remark(_KEY + _RANKS + _rest(cut, "--ranking")))
+
+
+def _leader(lines: Sequence[Line], top: int | None) -> str:
+    first, rivals = lines[0], sum(line["best_rank"] == 1 for line in lines[1:])
+    text = f"{first['row']} leads, with a mean of {_with_interval(first)}"
+    text += f"; {counted(rivals, 'other')} could be first." if rivals else ", and its lead is real."
+    if top and top > 1:
+        expected = sum(line[f"chance_top_{top}"] for line in lines[:top])
+        text += f" Of the first {top}, about {expected:.0f} should be among the true best."
+    return text
+
+
+def _standing(line: Line, tables: Sequence[Sequence[Line]]) -> str:
+    size = next(len(lines) for lines in tables if lines[0]["market"] == line["market"])
+    return (
+        f"In {line['market']}, {line['row']} has a mean of {_with_interval(line)}, "
+        f"and ranks {line['rank']:,} of {size:,}."
+    )
+
+
+def _with_interval(line: Line) -> str:
+    estimate, low, high = (figure(line[key], _style([line])) for key in ("estimate", "low", "high"))
+    return estimate if low == high else f"{estimate} ({low} to {high})"
+
+
+def _drawn(
+    lines: Sequence[Line], keys: Sequence[str], marked: Collection[str] = (), *, chart: bool = True
+) -> list[dict[str, object]]:
+    """Lines of a finding as they are shown, under the label columns `keys`."""
+    style = _style(lines)
+    scale = Scale.covering((x[key] for x in lines for key in ("estimate", "low", "high")), style)
+    records, previous = [], None
+    for line in lines:
+        style = style if chart else _style([line])
+        estimate, low, high, plain = (line[k] for k in ("estimate", "low", "high", "plain_mean"))
+        record: dict[str, object] = {"rank": line["rank"]} if "rank" in line else {}
+        record |= {key: Label(line[key] + " ◀" * (line[key] in marked)) for key in keys}
+        if len(keys) > 1 and line[keys[0]] == previous:
+            record[keys[0]] = Label()
+        previous = line[keys[0]]
+        record["mean"] = figure(estimate, style)
+        record["interval"] = (
+            "exact" if low == high else f"{figure(low, style)} to {figure(high, style)}"
+        )
+        if chart:
+            record[scale.heading()] = scale.bar(estimate, low, high, plain)
+        if "rank" in line:
+            ends = dict.fromkeys(f"{line[key]:,}" for key in ("best_rank", "worst_rank"))
+            chance = next(key for key in line if key.startswith("chance"))
+            record["could be"] = " to ".join(ends)
+            record[chance.replace("_top_1", " first") if chance.endswith("_1") else chance] = (
+                f"{line[chance]:.0%}"
+            )
+        records.append(record | {"answers": line["answers"], "plain mean": figure(plain, style)})
+    return records
+
+
+def _style(lines: Sequence[Line]) -> str:
+    """The format that shows two digits of a typical interval's width."""
+    widths = [width for x in lines if 0 < (width := x["high"] - x["low"]) < math.inf]
+    decimals = 1 - math.floor(math.log10(np.median(widths))) if widths else math.inf
+    return f",.{max(decimals, 0)}f" if -9 <= decimals <= 6 else ".4g"
+
+
+def _percent(share: float) -> str:
+    return (
+        "-"
+        if not math.isfinite(share)
+        else f"{100 * share:.2g}%"
+        if share < 0.1
+        else f"{share:.0%}"
+    )
+
+
+def _rest(is_cut: bool, option: str) -> str:
+    return f" Only a part is shown here; 'malocate study export {option}' gives all." * is_cut
