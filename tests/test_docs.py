@@ -7,7 +7,9 @@ import pytest
 
 ROOT = Path(__file__).parent.parent
 PYTHON_BLOCK = re.compile(r"^```python\n(.*?)^```", re.MULTILINE | re.DOTALL)
-PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
+# The guide and the tutorials mix Python with commands; test_tutorials.py follows them.
+MANUAL = {*ROOT.glob("docs/*.md")} - {ROOT / "docs/guide.md", *ROOT.glob("docs/tutorial-*.md")}
+PAGES = [ROOT / "README.md", *sorted(MANUAL)]
 
 
 def read(page):
