@@ -46,7 +46,8 @@ std::array<Vector<std::int64_t>, 2> find_blocks(const Problem& problem) {
   return blocks;
 }
 
-// Each line's mean of `from` over its cells.
+// Each line's mean of `from` over its cells, and one more at zero. Without that, lines with a
+// single cell would tie a busy partner to itself, and pass for a weak link.
 Vector<float> walk(Context& context, const Layout& layout, const Vector<float>& from) {
   Vector<float> to(round_up(layout.size(), kLanes));
   context.for_each(layout.tasks(), [&](Index task, int) {
@@ -59,7 +60,7 @@ Vector<float> walk(Context& context, const Layout& layout, const Vector<float>& 
         total += slot.count > 0 ? values : Pack{};
         count += slot.count > 0 ? broadcast(1) : Pack{};
       }
-      simd::store(&to[batch * kLanes], total / max(count, broadcast(1)));
+      simd::store(&to[batch * kLanes], total / (count + 1));
     }
   });
   return to.head(layout.size());

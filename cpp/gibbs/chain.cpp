@@ -34,7 +34,7 @@ void start_lines(Lines& lines, const RowMatrix<float>& start, float least_varian
   lines.variances = lines.variances / static_cast<float>(size) + least_variance;
 
   lines.evidence.resize(lines.batches() * bayes::in_triangle(coordinates + 1, 0));
-  lines.noise_scales = lines.width_scales = Scales(size);
+  lines.noise_scales = Scales(size);
   lines.counts = lines.squares = lines.shared_logs = Array::Zero(padded);
   lines.precisions = lines.widths = Array::Ones(padded);
   lines.shown.resize(padded, round_up(kOffset + coordinates, kLanes));

@@ -35,9 +35,10 @@ struct Lines : bayes::Batches {
   // A line's factor in its noise variance: its own, times any that it shares with other markets.
   Scales noise_scales;
   Array shared_logs, precisions;
-  // A line's factor in the variance of its own parts.
-  Scales width_scales;
+  // A line's factor in the variance of its own parts. Noisy lines tend to be large ones, so it is
+  // a power of that in its noise.
   Array widths;
+  float width_power = 0.5f;
 
   Index coordinates() const { return values.cols(); }
   Index batches() const { return values.rows() / kLanes; }

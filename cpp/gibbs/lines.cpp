@@ -9,6 +9,9 @@ using bayes::in_triangle;
 constexpr Index kChunk = 24;
 // The side of the largest square of sums that stays in registers.
 constexpr Index kTile = simd::kRegisters >= 32 ? 4 : 3;
+// Adler's over-relaxation: a draw lands beyond its conditional mean, by this share of the way
+// there. The posterior is kept, and the errors of successive draws cancel instead of persisting.
+constexpr float kOvershoot = 0.85f;
 
 Pack* reserve(std::vector<Pack>& scratch, Index size) {
   if (std::ssize(scratch) < size) scratch.resize(size);
@@ -120,7 +123,8 @@ void draw_lines(Chain& chain, int side, Index batch, Variates& variates,
   Pack* const step = gram + in_triangle(size, 0);
   Pack* const scatter = reserve(scratch, size);
   const Pack noise = chain.noise / simd::load(&own.precisions[first]);
-  const Pack tightness = noise / simd::load(&own.widths[first]), deviation = bayes::sqrt(noise);
+  const Pack tightness = noise / simd::load(&own.widths[first]),
+             deviation = bayes::sqrt((1 - kOvershoot * kOvershoot) * noise);
   // Solving for the step, not the value, keeps float32's digits where the noise is small.
   for (Index k = 0; k < size; ++k) {
     const Pack prior = tightness * (1 / own.variances[k]);
@@ -135,7 +139,7 @@ void draw_lines(Chain& chain, int side, Index batch, Variates& variates,
   for (Index k = 0; k < size; ++k) {
     const Pack mean = simd::load(&own.values(first, k)) + step[k];
     simd::store(&own.means(first, k), mean);
-    simd::store(&own.values(first, k), mean + scatter[k]);
+    simd::store(&own.values(first, k), mean + kOvershoot * step[k] + scatter[k]);
   }
   show(own, batch);
 }

@@ -9,8 +9,9 @@ namespace {
 constexpr float kLeastDisagreement = 1e-3f;
 // The variance of log scales before any evidence, which is worth that of one line.
 constexpr float kPriorSpread = 0.05f;
-// No line's variance is more than e to this power from the typical one.
-constexpr float kMostLog = 8;
+// Bounds on the log of a line's variance over the typical one. A line of equal values would
+// otherwise lose all its noise, and outweigh every other.
+constexpr float kLeastLog = -4, kMostLog = 8;
 constexpr int kNewtonSteps = 3;
 
 }  // namespace
@@ -41,9 +42,8 @@ void VariancePopulation::learn(const Array& members, Variates& variates) {
 
 // Each log is drawn from a normal with nearly the mean and variance of its posterior. The spread
 // follows MacKay's update, which settles in a few sweeps even where lines are short.
-float Scales::draw(const Array& counts, const Array& squares, const Array& hints,
-                   Variates& variates) {
-  const Array centres = slope_ * hints, pull = squares / 2 * (-centres).exp();
+float Scales::draw(const Array& counts, const Array& squares, Variates& variates) {
+  const Array pull = squares / 2;
   const float tightness = 1 / spread_;
   Array modes = ((pull + tightness) / (counts / 2 + tightness)).log(), force;
   for (int step = 0; step < kNewtonSteps; ++step) {
@@ -55,12 +55,10 @@ float Scales::draw(const Array& counts, const Array& squares, const Array& hints
   const Array resolved = counts / (counts + 2 * tightness);
 
   const float evidence = resolved.sum() + 1, common = means.sum() / evidence;
-  logs_ = centres + means - common + variances.sqrt() * variates.normals(counts.size());
-  logs_ = logs_.max(-kMostLog).min(kMostLog);
+  logs_ = means - common + variances.sqrt() * variates.normals(counts.size());
+  logs_ = logs_.max(kLeastLog).min(kMostLog);
   means -= common * resolved;
   spread_ = std::min((means.square().sum() + kPriorSpread) / evidence, kMostLog);
-  slope_ += (means * hints).sum() / ((resolved * hints.square()).sum() + 1);
-  slope_ = std::clamp(slope_, 0.0f, 1.0f);
   return std::exp(common);
 }
 

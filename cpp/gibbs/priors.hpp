@@ -36,13 +36,12 @@ class Scales {
   const Array& logs() const { return logs_; }
 
   // Redraws each factor, given `counts` deviates whose squares would sum to `squares` without it.
-  // The logs lean on `hints` as far as these have been found to predict them. Returns the common
-  // factor that was taken out, which the variance itself must take up.
-  float draw(const Array& counts, const Array& squares, const Array& hints, Variates& variates);
+  // Returns the common factor that was taken out, which the variance itself must take up.
+  float draw(const Array& counts, const Array& squares, Variates& variates);
 
  private:
   Array logs_;
-  float spread_ = 0.1f, slope_ = 0;
+  float spread_ = 0.1f;
 };
 
 }  // namespace malocate::gibbs

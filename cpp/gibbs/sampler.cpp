@@ -23,6 +23,17 @@ struct Task {
   OutlierSums outliers;
 };
 
+// One step of Newton's method for the power of a line's noise scale that gives its width.
+// `lengths` are the lines' own parts, squared and in units of the market's variances.
+void learn_widths(Lines& lines, const Array& lengths) {
+  const Array logs = -lines.precisions.head(lines.size()).log();
+  const Array pull = lengths * (-lines.width_power * logs).exp();
+  const auto expected = static_cast<float>(lines.coordinates());
+  const float step = ((pull - expected) * logs).sum() / ((pull * logs.square()).sum() + expected);
+  lines.width_power = std::clamp(lines.width_power + step, 0.0f, 1.0f);
+  lines.widths.head(lines.size()) = (lines.width_power * logs).exp();
+}
+
 // One side of all the markets.
 class Side {
  public:
@@ -102,7 +113,7 @@ class Side {
         const Index size = lines.size();
         const Array counts = lines.counts.head(size), shared = lines.shared_logs.head(size);
         const Array squares = lines.squares.head(size) * (-shared).exp() / chain.noise;
-        lines.noise_scales.draw(counts, squares, Array::Zero(size), variates_);
+        lines.noise_scales.draw(counts, squares, variates_);
         lines.precisions.head(size) = (-shared - lines.noise_scales.logs()).exp();
         chain.noise = noises_.draw_member(
             counts.sum() + chain.noise_evidence,
@@ -132,7 +143,7 @@ class Side {
       counts[node] += lines.counts[line];
       squares[node] += precision * lines.squares[line];
     });
-    const float common = shared_scales_.draw(counts, squares, 0 * counts, variates_);
+    const float common = shared_scales_.draw(counts, squares, variates_);
     for_lines([&](Lines& lines, Index line, Index node, float) {
       lines.shared_logs[line] = shared_scales_.logs()[node];
     });
@@ -151,11 +162,7 @@ class Side {
       Lines& lines = chain.sides[side_];
       const Index size = lines.size(), coordinates = lines.coordinates();
       const Matrix<float> squares = (lines.values - lines.trend).topRows(size).cwiseAbs2();
-      // Noisy lines tend to be large ones.
-      lines.width_scales.draw(Array::Constant(size, static_cast<float>(coordinates)),
-                              squares * lines.variances.inverse().matrix(),
-                              -lines.precisions.head(size).log(), variates_);
-      lines.widths.head(size) = lines.width_scales.logs().exp();
+      learn_widths(lines, squares * lines.variances.inverse().matrix());
       const Array sums = squares.transpose() * lines.widths.head(size).inverse().matrix();
       for (Index k = 0; k < coordinates; ++k) {
         lines.variances[k] =

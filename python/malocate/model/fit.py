@@ -41,7 +41,7 @@ def fit_group(
     is_fast = method == "fast"
     searcher = runner.within(0, 0.95 if is_fast else 0.15)
     seen = {
-        at: plain_view(table, start, searcher, not is_fast)
+        at: plain_view(table, start, searcher)
         for at, (table, start) in enumerate(zip(tables, starts, strict=True))
         if len(table.data)
     }

@@ -22,8 +22,8 @@ from .view import View, in_units
 MOST_RANK = 96
 #: Compressing the mean of the draws may add this share to its error of estimation.
 _COMPRESSION_LOSS = 0.003
-#: Components beyond the quick fit's and half as many again.
-_SPARE = 6
+#: So many components are added to the quick fit's, and one more for each so many that it has.
+_SPARE = 4
 #: The rows' covariance is averaged over this many draws.
 POPULATION_DRAWS = 4
 
@@ -69,7 +69,9 @@ class _Market(NamedTuple):
 def with_spare_components(start: tuple[Floats, Floats], most: int) -> tuple[Floats, Floats]:
     """Averaged over draws, components too faint for the quick fit still lower the error."""
     rank = start[0].shape[1] - 1
-    width = 1 + min(rank + rank // 2 + _SPARE, most, MOST_RANK)
+    # With nearly as many components as lines, noise could not be told from them.
+    spare = min(_SPARE + rank // _SPARE, 2 * most // 3 - 1 - rank)
+    width = 1 + min(rank + max(spare, 0), MOST_RANK)
     rows, cols = (np.pad(x[:, :width], [(0, 0), (0, max(width - x.shape[1], 0))]) for x in start)
     return rows, cols
 

@@ -16,6 +16,8 @@ from .units import robust_scores, scale_ratio
 #: The scales of a low-rank matrix's lines seldom differ by more than the first ratio, unless it
 #: has a rank of 1 or 2 and little noise. They do not differ by the second.
 MAYBE_OWN_UNITS, OWN_UNITS = 4, 300
+#: In a squarer table, lines of different scales are large and small ones of one kind.
+_CASES_PER_VARIABLE = 4
 #: A shape is nearly empty if it has this many lines, and this many for each observation.
 _MANY_LINES, _LINES_PER_OBSERVATION = 50_000, 8
 
@@ -56,11 +58,7 @@ def prepare(
     is_wild = find_wild(seen, seen.values)
     tame = seen if is_wild is None else seen[~is_wild]
     likelihood = plain_likelihood(tame.values, kind, value_range)
-    axis, ratio = 1, 1.0
-    if not (symmetric or len(likelihood.levels)):
-        # Variables are usually the columns, and always the fewer.
-        sides = (1, 0) if data.shape[0] < data.shape[1] else (1,)
-        ratio, axis = max((scale_ratio(tame, side), side) for side in sides)
+    axis, ratio = (1, 1.0) if symmetric or len(likelihood.levels) else _unevenness(tame, likelihood)
     if ratio > OWN_UNITS:
         is_wild = find_wild(seen, robust_scores(seen, axis))
         tame = seen if is_wild is None else seen[~is_wild]
@@ -69,3 +67,16 @@ def prepare(
     given, wild = (data, None) if is_wild is None else (data[~is_wild], data[is_wild])
     tame = mirrored(tame) if symmetric else tame
     return Table(tame, axes, likelihood, symmetric, given, wild, occupied, axis, ratio)
+
+
+def _unevenness(data: Observations, likelihood: Likelihood) -> tuple[int, float]:
+    """The axis whose lines may be variables with units of their own, and their ratio of scales."""
+    # Variables are usually the columns, and always the fewer.
+    sides = (1, 0) if data.shape[0] < data.shape[1] else (1,)
+    ratio, axis = max((scale_ratio(data, side), side) for side in sides)
+    if ratio > OWN_UNITS:
+        return axis, ratio
+    if data.shape[1 - axis] < _CASES_PER_VARIABLE * data.shape[axis]:
+        return axis, 1.0
+    # Counts vary as the root of their size.
+    return axis, ratio**0.5 if likelihood.kind == "count" else ratio

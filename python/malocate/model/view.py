@@ -39,23 +39,15 @@ def some_of(data: Observations) -> Observations:
     return data if len(data) < CALIBRATION_SIZE else data[:: 1 + len(data) // CALIBRATION_SIZE]
 
 
-def plain_view(table: Table, start: Start | None, runner: Runner, is_thorough: bool) -> View:
-    """The identity link, in common units or in each line's own, whichever predicts better."""
-    data = table.data
-    if table.unevenness > OWN_UNITS:
-        return _own_units(table, runner)
-    common = _view(table, table.likelihood, None, start, runner)
-    doubtful = MAYBE_OWN_UNITS if is_thorough else (MAYBE_OWN_UNITS * OWN_UNITS) ** 0.5
-    if table.unevenness < doubtful or common.found.textbook:
-        return common
-    some, own = some_of(data), _own_units(table, runner)
-    # In each line's own units, so that the large lines do not decide alone.
-    errors = [
-        np.abs(view.found.errors(view.scores(some)) * view.units.at(some.rows, some.cols)[1])
-        / own.units.at(some.rows, some.cols)[1]
-        for view in (common, own)
-    ]
-    return own if errors[1].mean() < errors[0].mean() else common
+def plain_view(table: Table, start: Start | None, runner: Runner) -> View:
+    """The identity link, in common units or in each line's own."""
+    if table.unevenness <= OWN_UNITS:
+        common = _view(table, table.likelihood, None, start, runner)
+        # A fit that absorbs most of each cell looks right in any units.
+        is_right = common.found.textbook and 2 * common.found.freedom < common.found.cells
+        if table.unevenness <= MAYBE_OWN_UNITS or is_right:
+            return common
+    return _own_units(table, runner)
 
 
 def curved_view(table: Table, link: str, plain: View, runner: Runner) -> View:
