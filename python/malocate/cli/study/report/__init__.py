@@ -40,7 +40,9 @@ def run(args: argparse.Namespace) -> None:
     suspects = suspect_records(study)
     method = options.method if options.method in METHODS else "auto"
     with warnings.catch_warnings(action="ignore", category=DataWarning):
-        compared = contest(result, share=options.share, method=method, n_threads=args.threads)
+        compared = contest(
+            result, suspects, share=options.share, method=method, n_threads=args.threads
+        )
 
     accounts = table(labelled(status_records(statuses)))
     notes = remark(" ".join(remarks(statuses, args.target or options.target_error)))

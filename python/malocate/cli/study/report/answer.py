@@ -35,8 +35,8 @@ _KEY = (
     "plain mean of the answers."
 )
 _RANKS = (
-    " 'Could be' gives the ranks that the intervals leave open: a row is really behind only "
-    "those that it could not overtake."
+    " 'Could be' gives the ranks that are still open. A row that could be 3 to 7 is really behind "
+    "two others, and really ahead of all but six."
 )
 
 
@@ -63,10 +63,11 @@ def _errors(outcomes: Sequence[MarketResult]) -> Html:
     title = "How much is still unknown"
     if not known:
         return section(title, lead("There are too few answers yet to measure the error."))
-    worst, best = known[0], known[-1]
+    worst = known[0]
     verdict = f"The error is {_percent(worst[0])} of the variance in {worst[2].market.name}"
     if len(known) > 1:
-        verdict += f", the hardest market, and {_percent(best[0])} in {best[2].market.name}"
+        median = float(np.median([found[0] for found in known]))
+        verdict += f", the hardest of {len(known):,} markets. The median is {_percent(median)}"
     ends = [number for found in known for number in found[:2] if math.isfinite(number)]
     scale = Scale(0, min(max(ends), max(1, worst[0])), ".1%" if max(ends) < 0.1 else ".0%")
     records = [
@@ -141,7 +142,8 @@ def _rankings(
             shown = joined([table([records[k] for k in near], len(near)), folded(records)])
         else:
             shown = table(records, max(SHOWN_LINES // (1 + bool(parts)), top or 0))
-        parts.append(html(t"<h3>{outcome.market.name}</h3><p>{_leader(lines, top)}</p>{shown}"))
+        verdict = html(t"<p>{_leader(lines, top)}</p>") if parts else lead(_leader(lines, top))
+        parts.append(html(t"<h3>{outcome.market.name}</h3>{verdict}{shown}"))
     cut = len(tables) > _MOST_MARKETS or any(len(lines) > _MOST_LINES for lines in tables)
     title = f"The best {counted(top, 'row')}" if top else "The rows, ranked by their means"
     return section(title, *parts, remark(_KEY + _RANKS + _rest(cut, "--ranking")))
@@ -180,7 +182,7 @@ def _drawn(
     for line in lines:
         style = style if chart else _style([line])
         estimate, low, high, plain = (line[k] for k in ("estimate", "low", "high", "plain_mean"))
-        record: dict[str, object] = {"rank": line["rank"]} if "rank" in line else {}
+        record: dict[str, object] = {"rank": line["rank"]} if "rank" in line and chart else {}
         record |= {key: Label(line[key] + " ◀" * (line[key] in marked)) for key in keys}
         if len(keys) > 1 and line[keys[0]] == previous:
             record[keys[0]] = Label()
@@ -194,7 +196,7 @@ def _drawn(
         if "rank" in line:
             ends = dict.fromkeys(f"{line[key]:,}" for key in ("best_rank", "worst_rank"))
             chance = next(key for key in line if key.startswith("chance"))
-            record["could be"] = " to ".join(ends)
+            record["rank"], record["could be"] = line["rank"], " to ".join(ends)
             record[chance.replace("_top_1", " first") if chance.endswith("_1") else chance] = (
                 f"{line[chance]:.0%}"
             )
@@ -210,13 +212,9 @@ def _style(lines: Sequence[Line]) -> str:
 
 
 def _percent(share: float) -> str:
-    return (
-        "-"
-        if not math.isfinite(share)
-        else f"{100 * share:.2g}%"
-        if share < 0.1
-        else f"{share:.0%}"
-    )
+    if 0 < share < 1e-4:
+        return "under 0.01%"
+    return f"{100 * share:.2g}%" if share < 0.1 else figure(share, ",.0%")
 
 
 def _rest(is_cut: bool, option: str) -> str:

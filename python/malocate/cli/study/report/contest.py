@@ -1,6 +1,7 @@
 """The model against plain means, on answers that are hidden from both."""
 
 import math
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -8,21 +9,26 @@ import numpy as np
 from .... import Result
 from ....simulation.plain import plain_predictions
 from ...fitting import FEWEST_HELD_OUT, fit_markets, hold_out
+from ..corrections import Record
 from .markup import Html, Label, Scale, lead, remark, section, table
 
 _HIDDEN_SHARE = 0.1
 
 
-def contest(result: Result, **options: Any) -> Html:
+def contest(result: Result, suspects: Sequence[Record], **options: Any) -> Html:
     """`options` are those of `fit_markets`."""
+    data = result.observations
+    for suspect in suspects:  # one typo ruins plain means, which would flatter the model
+        seen = data[suspect["market"]]
+        data[suspect["market"]] = seen[seen.values != suspect["value"]]
     splits = {
-        name: hold_out(x.observations, x.market.symmetric, _HIDDEN_SHARE, seed=0)
+        name: hold_out(data[name], x.market.symmetric, _HIDDEN_SHARE, seed=0)
         for name, x in result.items()
     }
     judged = {name: split for name, split in splits.items() if split.cells >= FEWEST_HELD_OUT}
     if not judged:
         return Html()
-    training = result.observations | {name: split.training for name, split in judged.items()}
+    training = data | {name: split.training for name, split in judged.items()}
     fits = fit_markets([outcome.market for outcome in result.values()], training, **options)
 
     scores = []
@@ -54,11 +60,12 @@ def contest(result: Result, **options: Any) -> Html:
     verdict = f"The model's typical miss is {np.median(ratios):.0%} of that of plain means"
     if len(ratios) > 1:
         wins = sum(ratio < 1 for ratio in ratios)
-        verdict += f" in the middle market. It is the better in {wins:,} of {len(ratios):,}"
+        verdict += f", at the median. It does better in {wins:,} of {len(ratios):,} markets"
     key = (
         f"A random {_HIDDEN_SHARE:.0%} of the answered cells were hidden, and predicted from the "
         "rest by a new fit and by the best of three kinds of plain mean. The figures are root mean "
-        "squared errors, noise included. With few hidden cells they are rough."
+        "squared errors, noise included. Suspect answers are left out. "
+        "With few hidden cells, the figures are rough."
     )
     return section("Against plain means", lead(verdict + "."), table(records), remark(key))
 

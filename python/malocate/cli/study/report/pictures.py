@@ -2,6 +2,7 @@
 
 import base64
 import io
+import math
 import warnings
 from typing import Any
 
@@ -14,7 +15,7 @@ from .markup import Html, html, remark, section
 
 _MOST_PICTURES = 8
 # A picture has at most this many rows and columns, and names at most this many of them.
-_MOST_LINES, _MOST_NAMED = 200, (40, 24)
+_MOST_LINES, _MOST_NAMED = 200, (64, 30)
 _LONGEST_LABEL = 22
 # Past this many markets, their curves hide each other.
 _MOST_CURVES = 16
@@ -28,7 +29,7 @@ def pictures(result: Result) -> Html:
         outcomes.sort(key=lambda x: -x.error.estimate / (x.variance or np.inf))
     outcomes.sort(key=lambda outcome: not outcome.market.askable)
     key = (
-        "The middle picture takes away each column's mean, so that the rows can be compared. Doubt "
+        "The second picture takes away each column's mean, so that the rows can be compared. Doubt "
         "is the model's standard error of a cell's estimate."
     )
     if len(outcomes) > _MOST_PICTURES:
@@ -65,11 +66,13 @@ def _picture(outcome: MarketResult, goal: str) -> Html:
         ),
     }
     if fit.posterior is not None:
-        panels["Doubt"] = shown(np.sqrt(fit.moments(rows[:, None], cols).doubt)), "Purples"
+        _, doubt, noise = fit.moments(rows[:, None], cols)
+        # Where asking again gives the same answer, the noise is part of the truth.
+        panels["Doubt"] = shown(np.sqrt(doubt if market.repeatable else doubt + noise)), "Purples"
 
     row_labels, col_labels = axis_labels(market)
     named = _MOST_NAMED if market.row_labels or market.col_labels else (8, 8)
-    height = 2.8 + 0.075 * min(len(rows), named[0])
+    height = max(3.4, 1.2 + 0.125 * math.ceil(len(rows) / math.ceil(len(rows) / named[0])))
     figure = Figure(figsize=(11, height), layout="constrained")
     (frames,) = figure.subplots(1, len(panels), sharey=True, squeeze=False)
     for frame, (title, (values, colours)) in zip(frames, panels.items(), strict=True):
