@@ -17,6 +17,9 @@ FILES = {
     "items.txt": "Is it late, or not?\n007\nc\n",
     "items.csv": "item\nfirst one\nsecond one\n",
     "sites.csv": "site;rain;capacity\nB;0,5;7\nA;1,5;9\n",
+    "visits.csv": "day,item\n1970-01-03,late\n1970-01-01 12:00,early\n",
+    "total.csv": "site,capacity\nA,1\nB,2\nTotal,3\n",
+    "twins.csv": "id,market\n1,m\n2,M.\n",
     "old.csv": "gen,env,yield,protein\nx,A,1,10\ny,B,2,\n",
 }
 
@@ -71,6 +74,11 @@ def test_limits_positions_and_required_cells_are_matched_by_label():
     assert market.required.tolist() == [[True, False], [True, True]]
 
 
+def test_positions_may_be_dates_ahead_of_their_labels():
+    (market,), _ = described(*NAMED, 'col_positions = "visits.csv"')
+    assert (market.col_labels, market.axes[1].positions.tolist()) == (("late", "early"), [2, 0.5])
+
+
 def test_each_trait_of_the_data_makes_a_market():
     markets, data = described(OLD, 'col_limit = "sites.csv"')
     assert [(x.name, x.col_labels) for x in markets] == [(n, ("B", "A")) for n in data]
@@ -104,6 +112,9 @@ def test_one_column_of_labels_keeps_its_spaces(suffix):
             ['col_features = { file = "people.csv", row = "country" }'],
             "line 4 has the same",
         ),
+        (['col_limit = "total.csv"'], "line 4 looks like a row of totals"),
+        (['col_features = "twins.csv"'], "the markets 'm' and 'M.'"),
+        (['col_labels = ["A"]', 'row_limit = "3"'], "without quotes"),
         (['col_positions = "people.csv"'], "positions must be numbers"),
         (['col_labels = ["A"]', 'required = { rows = ["z"] }'], "has no row 'z'"),
         (['col_labels = ["A", "B"]', OLD], "values for 'yield', which is no market"),

@@ -52,9 +52,10 @@ class Sources:
 
     def lines(self, key: str, given: object) -> LinesFile:
         path, options, unmatched = self._parsed(key, given, {})
-        labels_only = key.endswith("_labels")
-        if (wanted := (path, options, unmatched, labels_only)) not in self._lines:
-            parts = read_lines(path, options, labels_only=labels_only)
+        if (wanted := (key, path, options, unmatched)) not in self._lines:
+            parts = read_lines(path, options, labels_only=key.endswith("_labels"))
+            if key.endswith("_positions"):
+                parts = {name: lines.as_positions() for name, lines in parts.items()}
             self._lines[wanted] = LinesFile(parts, unmatched)
             note(next(iter(parts.values())).summary)
         return self._lines[wanted]
@@ -62,6 +63,8 @@ class Sources:
     def _parsed(
         self, key: str, given: Any, defaults: Mapping[str, object]
     ) -> tuple[Path, ReadOptions, str]:
+        if isinstance(given, str) and (given.isdecimal() or not given):
+            raise ValueError(f"{key} = {given!r} names no file; write a number without quotes")
         settings = {**defaults, "file": given} if isinstance(given, str) else given
         if not isinstance(settings, dict) or not isinstance(settings.get("file"), str):
             raise TypeError(f'{key} needs a file, as "name.csv" or {{ file = "name.csv", ... }}')

@@ -119,3 +119,12 @@ def _is_measured(sheet: Sheet, column: int) -> bool:
         return False
     share = distinct_share(sheet, [column])
     return share == 1 or (share > 0.5 and not is_key(sheet, column))
+
+
+def refuse_totals(sheet: Sheet, column: int) -> None:
+    labels, codes = sheet.labels(column)
+    if labels[codes[-1]].casefold() in {"total", "totals", "grand total", "sum"}:
+        raise ValueError(
+            f"{sheet.where(-1)} looks like a row of totals; delete it, "
+            f"or keep it with --row {sheet.title(column)}"
+        )

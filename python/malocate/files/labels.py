@@ -2,6 +2,7 @@
 
 import re
 import unicodedata
+from collections.abc import Iterable
 
 _MONTH = (
     "jan(?:uary)?|feb(?:ruary)?|mar(?:ch)?|apr(?:il)?|may|june?|july?|aug(?:ust)?"
@@ -42,3 +43,13 @@ def read_label(cell: object) -> str:
     """The label that a cell holds; the inverse of `protect`."""
     text = as_text(cell)
     return text[1:] if text.startswith("'") and is_fragile(text[1:]) else text
+
+
+def near_twins(labels: Iterable[str]) -> tuple[str, str] | None:
+    """Two labels that differ only in case, width or a final point, as one mistyped would."""
+    spellings: dict[str, str] = {}
+    for label in labels:
+        plain = unicodedata.normalize("NFKC", label).casefold().rstrip(".")
+        if (other := spellings.setdefault(plain, label)) != label:
+            return other, label
+    return None

@@ -7,7 +7,15 @@ from itertools import takewhile
 import numpy as np
 
 from ..data.roles import role_of
-from .keys import distinct_share, is_crossed, is_determined, is_key, record_keys, separating
+from .keys import (
+    distinct_share,
+    is_crossed,
+    is_determined,
+    is_key,
+    record_keys,
+    refuse_totals,
+    separating,
+)
 from .numerals import Kind
 from .options import ReadOptions
 from .sheet import Sheet
@@ -283,7 +291,7 @@ def _row_labels(sheet: Sheet, given: Layout, free: list[int], text: list[int]) -
     ahead = {column for column in free if column < max(row) and is_key(sheet, column)}
     for columns in (sorted(row), sorted(row | ahead)):
         if distinct_share(sheet, market + columns) == 1 and (given.values or columns != free):
-            _refuse_totals(sheet, columns[0])
+            refuse_totals(sheet, columns[0])
             return columns
     if row == set(free) and not given.values:
         return free
@@ -313,12 +321,3 @@ def _heads_labels(sheet: Sheet, column: int) -> bool:
         return False
     corner, *others = sheet.names
     return not corner or (not corner.isdecimal() and all(map(str.isdecimal, others)))
-
-
-def _refuse_totals(sheet: Sheet, column: int) -> None:
-    labels, codes = sheet.labels(column)
-    if labels[codes[-1]].casefold() in {"total", "totals", "grand total", "sum"}:
-        raise ValueError(
-            f"{sheet.where(-1)} looks like a row of totals; delete it, "
-            f"or keep it with --row {sheet.title(column)}"
-        )

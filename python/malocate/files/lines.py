@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
+from datetime import UTC, datetime
 from pathlib import Path
 
 import numpy as np
@@ -12,13 +13,14 @@ from ..data.features import Features
 from ..data.roles import role_of
 from .columns import Column, Text, taken
 from .formats import stem_of, suffix_of
-from .keys import Labelling, split_markets
-from .labels import read_label
+from .keys import Labelling, distinct_share, refuse_totals, split_markets
+from .labels import near_twins, read_label
 from .numerals import Kind
 from .options import ReadOptions
 from .sheet import Sheet
 
 _SPREADSHEET_TEXT = (".csv", ".tsv")
+_SECONDS_PER_DAY = 86_400
 
 
 @dataclass(frozen=True, eq=False)
@@ -32,6 +34,23 @@ class Lines:
     market_name: str | None = None
     #: How the file was understood, for the user to check.
     summary: str = ""
+
+    def as_positions(self) -> Lines:
+        """With dates as days since 1970, as an `Axis` holds them."""
+        values = self.features.values.astype(np.float64)
+        for number, levels in self.features.levels.items():
+            days = np.append([self._days(level) for level in levels], np.nan)
+            values[:, number] = days[np.nan_to_num(values[:, number], nan=-1).astype(np.int64)]
+        return replace(self, features=Features(values, self.features.names, {}))
+
+    def _days(self, text: str) -> float:
+        try:
+            moment = datetime.fromisoformat(text)
+        except ValueError:
+            raise ValueError(
+                f"{self.path}: positions must be numbers, or dates such as 2024-03-31, not {text!r}"
+            ) from None
+        return moment.replace(tzinfo=moment.tzinfo or UTC).timestamp() / _SECONDS_PER_DAY
 
 
 def read_labels(path: Path) -> list[str]:
@@ -65,8 +84,9 @@ def read_lines(path: Path, options: ReadOptions, *, labels_only: bool = False) -
     free = sorted(set(range(sheet.width)) - {market, *sheet.select(options.drop)})
     if len(free) > 1 and not options.row and _numbers_lines(sheet, free[0]):
         del free[0]
-    if not (key := sheet.select(options.row) or free[: sheet.index_width or 1]):
-        raise ValueError(f"{path} has no column left for the labels")
+    key = sheet.select(options.row) or _label_columns(sheet, free)
+    if market is not None and (twins := near_twins(sheet.labels(market)[0])):
+        raise ValueError("{} has the markets {!r} and {!r}; spell them alike".format(path, *twins))
     wanted = sheet.select(options.columns if options.value is None else [options.value])
     described = [] if labels_only else wanted or [c for c in free if c not in key]
     features = features_of(sheet, described)
@@ -139,6 +159,24 @@ def _with_header(path: Path, options: ReadOptions) -> ReadOptions:
     if is_open and is_one_column(path, options.encoding):
         options = replace(options, delimiter="\t")
     return replace(options, header=True)
+
+
+def _label_columns(sheet: Sheet, free: list[int]) -> list[int]:
+    """The first column, unless only a later one has the name of a key and is one."""
+    if not free:
+        raise ValueError(f"{sheet.path} has no column left for the labels")
+
+    def is_named(column: int) -> bool:
+        role = role_of(title := sheet.title(column))
+        is_factor = role == "factor" and sheet.is_text(column)
+        return role in {"row", "col"} or is_factor or title.casefold() == "id"
+
+    key = free[: sheet.index_width or 1]
+    if not (sheet.index_width or role_of(sheet.title(free[0]))):
+        keys = (c for c in free if is_named(c) and distinct_share(sheet, [c]) == 1)
+        key = [next(keys, free[0])]
+    refuse_totals(sheet, key[0])
+    return key
 
 
 def _numbers_lines(sheet: Sheet, column: int) -> bool:

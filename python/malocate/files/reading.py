@@ -16,6 +16,7 @@ from .columns import Column
 from .formats import stem_of, suffix_of
 from .grid import parsing
 from .keys import JOINER, Labelling, split_markets
+from .labels import near_twins
 from .layout import Layout, find_layout, row_descriptions
 from .lines import Lines, copied, features_of
 from .matrices import label_texts
@@ -239,10 +240,7 @@ def _describe(sheet: Sheet, layout: Layout, axes: list[Labelling], features: lis
     roles["unused"] = sorted(set(range(sheet.width)).difference(*roles.values()))
     form = ("long" if layout.col else "wide") + " table" + ("" if sheet.names else ", no header")
     parts = [f"{role}: {sheet.listing(columns)}" for role, columns in roles.items() if columns]
-    for axis in axes:
-        spellings: dict[str, str] = {}
-        for label in axis.labels:
-            if (other := spellings.setdefault(label.casefold().rstrip("."), label)) != label:
-                parts.append(f"{other!r} and {label!r} count as different labels")
-                break
+    for labels in [*(axis.labels for axis in axes), *(sheet.labels(k)[0] for k in market)]:
+        if twins := near_twins(labels):
+            parts.append("{!r} and {!r} count as different labels".format(*twins))
     return "; ".join([f"{sheet.path}: {form}", *parts])

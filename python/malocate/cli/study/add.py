@@ -103,6 +103,7 @@ def _additions(
         where = tuple(args.positions or ())
         parts = read_lines(args.file, replace(options, drop=options.drop + where))
         located = read_lines(args.file, replace(options, columns=where)) if where else {}
+        located = {name: lines.as_positions() for name, lines in located.items()}
         note(next(iter(parts.values())).summary)
         for name, lines in parts.items():
             markets = {find_market(name, known)} & chosen.keys() if lines.market_name else chosen
