@@ -18,8 +18,8 @@ from .view import View, normal_posterior, plain_view
 
 #: For each method, the chain that judges a model on a fold, and the chain that fits it.
 SCHEDULES = {
-    "auto": (Schedule(8, 16, 0), Schedule(15, 90, POPULATION_DRAWS)),
-    "steering": (Schedule(6, 10, 0), Schedule(10, 30, POPULATION_DRAWS)),
+    "auto": (Schedule(4, 10, 0), Schedule(8, 44, POPULATION_DRAWS)),
+    "steering": (Schedule(4, 8, 0), Schedule(6, 20, POPULATION_DRAWS)),
 }
 #: Leave-one-out errors are approximate, and too small in lines with fewer observations than this.
 _SHORT_LINE = 8
@@ -60,14 +60,15 @@ def fit_group(
         pairs = zip(tables, seen.values(), strict=True)
         return [_finished(table, view, normal_posterior(table, view)) for table, view in pairs]
     trial, final = SCHEDULES["steering" if is_fast else method]
-    candidate, smoothing, calibration = select(
+    candidate, smoothing, calibration, quick_share = select(
         tables, candidates, structure.ordered, trial, runner.within(0.15, 0.4)
     )
     summaries = run(candidate, [table.data for table in tables], final, runner.within(0.4, 0.99))
-    views = [view for plan in candidate for view in plan.views]
+    views = [(view, plan.is_plain) for plan in candidate for view in plan.views]
     has_borrowed = bool(structure) or len(candidate) < len(tables)
     results = []
-    for table, view, summary in zip(tables, views, summaries, strict=True):
+    for table, (view, is_plain), summary in zip(tables, views, summaries, strict=True):
+        summary = summary.averaged(view.found.mean, is_plain * quick_share)
         smooth = None
         if smoothing and len(table.data):
             mean = sampled_mean(summary)[0]

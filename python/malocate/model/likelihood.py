@@ -19,6 +19,8 @@ _PRIOR_ANSWERS = 20
 #: Values whose deviation is less than this share of their mean are too far from zero for a root
 #: or a logarithm to differ from a straight line.
 _SKEWED = 0.5
+#: Beyond this, a log-normal owes half its mean to under a tenth of its values.
+_MOST_LOG_VARIANCE = 2.0
 
 
 def normal_cdf(x: Floats) -> Floats:
@@ -69,7 +71,7 @@ class Likelihood:
         if self.link == "sqrt":
             return self.clip(np.maximum(latent, 0) ** 2 + variance, cols)
         if self.link == "log":
-            return self.clip(_bounded_exp(latent + variance / 2) - self.shift, cols)
+            return self.clip(_log_normal_mean(latent, variance) - self.shift, cols)
         return self.clip(latent, cols)
 
     def slopes(self, latent: Floats, variance: Floats, cols: Indices) -> Floats:
@@ -79,7 +81,7 @@ class Likelihood:
             return densities @ np.diff(self.levels) / np.sqrt(variance)
         if self.link == "sqrt":
             return np.sqrt(4 * np.maximum(latent, 0) ** 2 + 2 * variance)
-        return _bounded_exp(latent + variance / 2) if self.link == "log" else np.ones_like(latent)
+        return _log_normal_mean(latent, variance) if self.link == "log" else np.ones_like(latent)
 
     def variance(self, latent: Floats, variance: Floats, cols: Indices) -> Floats:
         """The variance of the value, if the latent one is normal."""
@@ -87,7 +89,7 @@ class Likelihood:
             chances = self.probabilities(latent, variance, cols)
             levels = self.levels - self.levels[0]
             return np.maximum(chances @ levels**2 - (chances @ levels) ** 2, 0)
-        spread = _bounded_exp(variance) - 1 if self.link == "log" else variance
+        spread = np.expm1(_tamed(variance)) if self.link == "log" else variance
         return self.slopes(latent, variance, cols) ** 2 * spread
 
     def probabilities(self, latent: Floats, variance: Floats, cols: Indices) -> Floats:
@@ -147,6 +149,15 @@ class Likelihood:
 
     def _standard_scores(self, latent: Floats, variance: Floats, cols: Indices) -> Floats:
         return (latent[..., None] - self._cuts_of(cols)) / np.sqrt(variance)[..., None]
+
+
+def _tamed(variance: Floats) -> Floats:
+    """A log-normal's moments come from its far tail, which a large variance knows nothing of."""
+    return _MOST_LOG_VARIANCE * np.tanh(variance / _MOST_LOG_VARIANCE)
+
+
+def _log_normal_mean(latent: Floats, variance: Floats) -> Floats:
+    return _bounded_exp(latent + _tamed(variance) / 2)
 
 
 def _bounded_exp(x: Floats) -> Floats:

@@ -25,7 +25,8 @@ def plan_alone(table: Table, view: View, structure: Structure) -> Plan:
             terms.append(pattern_term(side, features))
     start = with_spare_components(view.found.mean.coordinates(), min(table.data.shape))
     start, noise = _for_link(view, start, view.found.noise)
-    return Plan([view], [start], [noise], terms)
+    is_plain = not structure and view.likelihood.link != "probit"
+    return Plan([view], [start], [noise], terms, is_plain)
 
 
 def plan_jointly(

@@ -42,6 +42,8 @@ class Plan(NamedTuple):
     starts: Sequence[tuple[Floats, Floats]]
     noises: Sequence[float]
     terms: Sequence[Term]
+    #: Whether it is the very model of its one quick fit, so that both estimate the same mean.
+    is_plain: bool = False
 
 
 class Summary(NamedTuple):
@@ -52,6 +54,16 @@ class Summary(NamedTuple):
     mean_doubts: list[Floats]
     noises: list[Floats]
     draws: list[list[Floats]]
+
+    def averaged(self, other: LowRank, weight: float) -> Summary:
+        """With the share `weight` of its mean taken from `other`."""
+        if not weight:
+            return self
+        ones = [np.ones((len(x), 1)) for x in self.mean]
+        left = [(1 - weight) * self.mean[0], weight * other.left, weight * other.offset * ones[0]]
+        return self._replace(
+            mean=[np.hstack(left), np.hstack([self.mean[1], other.right, ones[1]])]
+        )
 
 
 class _Market(NamedTuple):

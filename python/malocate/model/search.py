@@ -59,15 +59,16 @@ class Found(NamedTuple):
     def mean(self) -> LowRank:
         return LowRank(self.factors[0], self.factors[1], self.offset)
 
-    def errors(self, data: Observations) -> Floats:
-        """Leave-one-out errors, which are the residuals divided by 1 − leverage."""
+    def errors(self, data: Observations) -> tuple[Floats, Floats]:
+        """Leave-one-out errors, which are the residuals over 1 − leverage, and their variances."""
         rows, cols = data.rows, data.cols
         noise = self.noise * self.noise_scales[0][rows] * self.noise_scales[1][cols]
         doubt = self.doubts[0][rows] + self.doubts[1][cols]
         # Uneven noise scales were fitted to these same residuals, which hides more than leverage
         # does. The exponent centres the coverage on images, latencies and surveys.
         exponent = 1 + min(np.log(noise).std(), 1) / 2
-        return (data.values - self.mean.at(rows, cols)) * (1 + doubt / noise) ** exponent
+        residuals = data.values - self.mean.at(rows, cols)
+        return residuals * (1 + doubt / noise) ** exponent, doubt + noise
 
 
 class Runner(NamedTuple):

@@ -11,16 +11,20 @@ from ..data.observations import Observations
 from .calibration import Calibration
 from .field import Cells, Field, Order, Trial, Tuning, tune
 from .low_rank import LowRank
+from .plans import plan_alone
 from .sampling import Plan, Schedule, Summary, sample, sampled_mean
 from .search import Runner
+from .structure import Structure
 from .symmetry import cell_keys
 from .table import Table
 from .view import View, some_of
 
 #: A fold holds this share of the cells, or enough to place a 90% quantile within half a percent.
-_FOLD_SHARE, _MOST_HELD_OUT = 1 / 8, 4000
+_FOLD_SHARE, _MOST_HELD_OUT = 1 / 6, 4000
 #: Folds are added until this many cells have been held out, or half of them.
-_LEAST_HELD_OUT = 1000
+_LEAST_HELD_OUT = 750
+#: The mean and variance of the quick fit's share, before any evidence: those of a uniform one.
+_EVEN_SHARE, _SHARE_VARIANCE = 1 / 2, 1 / 12
 _FEWEST_CELLS = 50
 #: The field is tuned on about this many held-out cells.
 _TUNING_CELLS = 1500
@@ -37,6 +41,8 @@ class Split(NamedTuple):
     training: Observations
     held_out: Observations
     summary: Summary
+    #: The quick fit of the training cells, where the plan is plain.
+    quick: LowRank | None
 
 
 class Smoothing(NamedTuple):
@@ -49,6 +55,8 @@ class Choice(NamedTuple):
     candidate: Candidate
     smoothing: Smoothing | None
     calibration: Calibration
+    #: The share of the mean that plain plans take from the quick fit.
+    quick_share: float
 
 
 def select(
@@ -61,21 +69,21 @@ def select(
     """The candidate with the least squared error on held-out cells; the first, if it is a tie."""
     folds = list(_folds(tables, candidates[0], np.random.default_rng(runner.seed)))
     if not folds:
-        return Choice(candidates[0], None, Calibration())
+        return Choice(candidates[0], None, Calibration(), _EVEN_SHARE)
     parts = [
         [(table.data[~held], table.data[held]) for table, held in zip(tables, fold, strict=True)]
         for fold in folds
     ]
-    trials = []
+    trials, shares = [], []
     for number, candidate in enumerate(candidates):
         runner_here = runner.within(number / len(candidates), (number + 1) / len(candidates))
-        views = [view for plan in candidate for view in plan.views]
-        splits = []
-        for fold in parts:
-            summaries = run(candidate, [training for training, _ in fold], schedule, runner_here)
-            for table, view, part, summary in zip(tables, views, fold, summaries, strict=True):
-                if all(map(len, part)):
-                    splits.append(Split(table, view, *part, summary))
+        splits = [
+            x for fold in parts for x in _splits(tables, candidate, fold, schedule, runner_here)
+        ]
+        shares.append(share := _quick_share(splits))
+        splits = [
+            x._replace(summary=x.summary.averaged(x.quick, share)) if x.quick else x for x in splits
+        ]
         trials.append((candidate, splits, [_latent(split, None) for split in splits]))
 
     def loss(splits: list[Split], laws: list[tuple[Floats, Floats]]) -> float:
@@ -94,7 +102,7 @@ def select(
                 if found and loss(rival_splits, smooth_laws) < min(losses):
                     candidate, splits, laws, smoothing = rival, rival_splits, smooth_laws, found
                 break
-    return _calibrated(candidate, smoothing, splits, laws)
+    return Choice(candidate, *_calibrated(smoothing, splits, laws), shares[int(np.argmin(losses))])
 
 
 def run(
@@ -141,6 +149,43 @@ def _folds(
         places.append((bits ^ bits >> 32) * second / 2.0**64 // share)
     for fold in range(min(math.ceil(_LEAST_HELD_OUT / (share * total)), int(0.5 / share))):
         yield [place == fold for place in places]
+
+
+def _splits(
+    tables: Sequence[Table],
+    candidate: Candidate,
+    fold: Sequence[tuple[Observations, Observations]],
+    schedule: Schedule,
+    runner: Runner,
+) -> Iterator[Split]:
+    plans, quick_fits = list(candidate), {}
+    for at, (view, *_) in enumerate(plan.views for plan in candidate):
+        if plans[at].is_plain and len(training := fold[at][0]):
+            quick_fits[at] = runner.within(0, 0).search(view.scores(training), None)
+            plans[at] = plan_alone(tables[at], view._replace(found=quick_fits[at]), Structure())
+    summaries = run(plans, [training for training, _ in fold], schedule, runner)
+    for at, view in enumerate(view for plan in plans for view in plan.views):
+        if all(map(len, fold[at])):
+            quick = quick_fits[at].mean if at in quick_fits else None
+            yield Split(tables[at], view, *fold[at], summaries[at], quick)
+
+
+def _quick_share(splits: Sequence[Split]) -> float:
+    """The regression of the chain's errors on its gap to the quick fit, shrunk towards a half."""
+    parts = []
+    for split in splits:
+        if split.quick:
+            held = split.view.scores(split.held_out)
+            sampled = sampled_mean(split.summary)[0].at(held.rows, held.cols)
+            parts.append((held.values - sampled, split.quick.at(held.rows, held.cols) - sampled))
+    if not parts:
+        return 0.0
+    errors, gaps = map(np.concatenate, zip(*parts, strict=True))
+    length = gaps @ gaps or 1
+    share = errors @ gaps / length
+    doubt = np.sum((gaps * (errors - _EVEN_SHARE * gaps)) ** 2) / length**2
+    trust = _SHARE_VARIANCE / (_SHARE_VARIANCE + doubt)
+    return float(np.clip(_EVEN_SHARE + trust * (share - _EVEN_SHARE), 0, 1))
 
 
 def _cells(table: Table, data: Observations, values: Floats, transposed: bool) -> Cells:
@@ -195,11 +240,10 @@ def _smoothing(
 
 
 def _calibrated(
-    candidate: Candidate,
     smoothing: Smoothing | None,
     splits: Sequence[Split],
     laws: Sequence[tuple[Floats, Floats]],
-) -> Choice:
+) -> tuple[Smoothing | None, Calibration]:
     """Discrete values have no errors on the latent scale, and keep the model's own law."""
     parts = [
         (split.view.scores(split.held_out).values - means, variances, means)
@@ -207,9 +251,9 @@ def _calibrated(
         if split.view.likelihood.link != "probit"
     ]
     if not parts:
-        return Choice(candidate, smoothing, Calibration())
+        return smoothing, Calibration()
     errors, variances, means = map(np.concatenate, zip(*parts, strict=True))
     if smoothing:
         smoothing = smoothing._replace(inflation=float(np.mean(errors**2) / variances.mean()))
         variances *= smoothing.inflation
-    return Choice(candidate, smoothing, Calibration.of(errors, variances, means))
+    return smoothing, Calibration.of(errors, variances, means)

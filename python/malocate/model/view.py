@@ -8,7 +8,7 @@ import numpy as np
 from .._types import Floats
 from ..data.observations import Observations
 from .calibration import Calibration
-from .likelihood import Likelihood, with_link
+from .likelihood import Likelihood, curved_links, with_link
 from .low_rank import LowRank
 from .population import Population
 from .posterior import Posterior
@@ -50,12 +50,32 @@ def plain_view(table: Table, start: Start | None, runner: Runner) -> View:
     return _own_units(table, runner)
 
 
-def curved_view(table: Table, link: str, plain: View, runner: Runner) -> View:
-    likelihood = with_link(table.likelihood, link, table.data, table.symmetric)
-    if link != "probit":
-        return _view(table, likelihood, None, None, runner)
-    # The cuts are standard already, and the levels' scores are near enough to start from.
-    return View(likelihood, Units.standard(), plain.found)
+def best_view(table: Table, plain: View, runner: Runner) -> View:
+    """Takes the links in order of curvature, while the leave-one-out error falls."""
+    links = curved_links(table.likelihood, table.data.values) if plain.units.axis is None else ()
+    best, least = plain, None
+    for link in links:
+        likelihood = with_link(table.likelihood, link, table.data, table.symmetric)
+        if link == "probit":
+            # The cuts are standard already, and the levels' scores are near enough to start from.
+            return View(likelihood, Units.standard(), plain.found)
+        view = _view(table, likelihood, None, None, runner)
+        least = least or _left_out_error(plain, table.data)
+        if (error := _left_out_error(view, table.data)) >= least:
+            break
+        best, least = view, error
+    return best
+
+
+def _left_out_error(view: View, data: Observations) -> float:
+    """On the data's scale."""
+    data = data[:: 1 + len(data) // (10 * CALIBRATION_SIZE)]  # a few large values decide it
+    scores = view.scores(data)
+    errors, variances = view.found.errors(scores)
+    centres, scales = view.units.at(data.rows, data.cols)
+    latent = centres + scales * (scores.values - errors)
+    predictions = view.likelihood.mean(latent, scales**2 * variances, data.cols)
+    return float(np.mean((predictions.clip(max=data.values.max()) - data.values) ** 2))
 
 
 def _own_units(table: Table, runner: Runner) -> View:
@@ -91,9 +111,7 @@ def normal_posterior(table: Table, view: View) -> Posterior:
     calibration = Calibration()
     if found.noise:
         some = view.scores(some_of(table.data))
-        cells = some.rows, some.cols
-        errors = found.errors(some)
-        variances = doubt.at(*cells) + noises[0][some.rows] * noises[1][some.cols]
+        errors, variances = found.errors(some)
         calibration = Calibration.of(errors, variances, some.values - errors)
     return in_units(
         view,
