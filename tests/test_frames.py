@@ -1,3 +1,4 @@
+import malocate as ma
 import numpy as np
 import pandas as pd
 import polars as pl
@@ -64,3 +65,18 @@ def test_a_long_frame_that_could_be_misread_is_refused(frame):
 def test_three_columns_of_whole_numbers_remain_a_matrix(frame):
     answers = np.random.default_rng(0).integers(1, 6, (3, 40))
     assert as_observations(frame(dict(zip("abc", answers, strict=True)))).shape == (40, 3)
+
+
+@pytest.mark.parametrize("library", ["pandas", "polars"])
+def test_results_are_frames_like_the_data(library):
+    values = np.outer(np.arange(1.0, 9), [1, 2, 4, 5]) + np.eye(8, 4)
+    values[2, 1] = np.nan
+    frame = pd.DataFrame(values, pd.Index(list("abcdefgh"), name="shop"), list("wxyz"))
+    if library == "polars":
+        frame = pl.DataFrame(frame.reset_index().to_dict("list"))
+    fit, joint = ma.complete(frame), ma.complete_jointly({"a": frame, "b": frame})["b"]
+    fits = fit, joint, fit.fold_in(frame), ma.sqrt_lasso(frame)
+    for table in [*(each.to_frame() for each in fits), *fit.impute(frame, 1)]:
+        assert type(table) is type(frame)
+        labelled = table if library == "polars" else table.reset_index()
+        assert (list(labelled.columns), labelled["shop"][7]) == (["shop", *"wxyz"], "h")

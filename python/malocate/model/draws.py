@@ -13,6 +13,7 @@ from .plans import plan_alone
 from .posterior import Posterior
 from .sampling import Schedule, Summary, sample, sampled_mean
 from .search import Runner, quick_fit
+from .structure import Structure
 from .symmetry import mirrored
 from .table import Table
 from .units import Units
@@ -61,7 +62,7 @@ def _chain(posterior: Posterior, data: Observations, count: int, runner: Runner)
     )
     table = Table(data, (Axis(data.shape[0]), Axis(data.shape[1])), likelihood)
     schedule = Schedule(_WARM_UP, _SPACING * count, count)
-    return sample(plan_alone(table, view, (False, False)), [data], schedule, runner)[0]
+    return sample(plan_alone(table, view, Structure()), [data], schedule, runner)[0]
 
 
 def _deviations(

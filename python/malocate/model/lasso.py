@@ -91,6 +91,8 @@ def sqrt_lasso(
         value_range=None if max_abs is None else (-max_abs, max_abs),
         row_labels=data.row_labels,
         col_labels=data.col_labels,
+        axis_names=data.axis_names,
+        library=data.library,
         objective=solution.objective / root_count,
         gap=solution.gap,
         converged=solution.converged,
