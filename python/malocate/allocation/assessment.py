@@ -11,7 +11,7 @@ from ..confidence.calibrated import calibrated_bound
 from ..model import Completion
 from .audit import Evidence, custom_bound, judge, over_all_cells, with_known_cells
 from .fitting import fit_group
-from .forecast import measured_point, modelled_point, repeats_of
+from .forecast import checked, measured_point, modelled_point, repeats_of
 from .holdout import look_risk
 from .policy import CONFIDENCE, Bound, Estimator
 from .sample import Sample
@@ -29,9 +29,8 @@ class Task:
     """One market's part of a job."""
 
     evidence: Evidence
-    warm_start: Completion | None
-    #: The records that the warm start has seen.
-    seen: tuple[int, ...]
+    #: The last quick fit, to start from.
+    earlier: Assessment | None
     #: The chance that a proved figure may fail, or None for a fit that steers.
     risk: float | None
     final: bool
@@ -62,8 +61,7 @@ class FitJob:
             final = at_end and not ledger.audit.ended
             risk = look_risk(ledger, None if final else moment) if report else None
             last = None if ledger.outdated else ledger.steering
-            start, seen = (last.completion, last.records) if last else (None, ())
-            tasks.append(Task(Evidence.of(ledger), start, seen, risk, final))
+            tasks.append(Task(Evidence.of(ledger), last, risk, final))
         return cls(tasks, settings, estimator, bound, moment)
 
     def __call__(self, n_threads: int) -> list[Assessment]:
@@ -76,7 +74,7 @@ class FitJob:
             [sample.market for sample in visible],
             training,
             self.estimator or ("steering" if steering and method == "auto" else method),
-            [task.warm_start for task in self.tasks],
+            [task.earlier.completion if task.earlier else None for task in self.tasks],
             self.settings.seed,
             n_threads,
         )
@@ -97,9 +95,8 @@ class FitJob:
         """Marks new training draws that a steering fit leaves out once, to be measured on."""
         probes = np.zeros(len(visible), bool)
         if task.risk is None and self._is_opaque:
-            is_new = (visible.purposes == Purpose.TRAINING) & ~np.isin(
-                visible.record_ids, task.seen
-            )
+            is_new = visible.purposes == Purpose.TRAINING
+            is_new &= ~np.isin(visible.record_ids, task.earlier.records if task.earlier else ())
             new = np.flatnonzero(is_new)
             count = min(max(math.ceil(_PROBE_SHARE * len(new)), 4), len(new) // 2)
             probes[rng.choice(new, count, replace=False)] = True
@@ -127,7 +124,7 @@ class FitJob:
 
         if not self._is_opaque:
             rng = np.random.default_rng(self.settings.seed)
-            point = modelled_point(fit, visible, size, rng)
+            point = checked(modelled_point(fit, visible, size, rng), visible, task.earlier)
         else:
             if task.risk is None:
                 measured = self._measure(fit, visible, probes)

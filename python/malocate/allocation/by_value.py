@@ -1,35 +1,44 @@
 """The default design: cells drawn at random, the likelier the more they would lower the error."""
 
+import math
 from dataclasses import dataclass
 
 import numpy as np
 
-from .._types import Floats, Indices
+from .._types import Floats, Indices, Shape
 from ..data.cells import distinct
 from ..model import Completion
 from . import design
 from .availability import NO_CELLS, Availability
 from .sample import Sample
 
-# A request is chosen from this many cells for each that it holds, or at least from so many.
-_CANDIDATES_PER_CELL, _FEWEST_CANDIDATES = 8, 20_000
+# A request is chosen from this many cells for each that it holds. Where a few cells may hold much
+# of the error, at least so many are looked at.
+_CANDIDATES_PER_CELL, _FEWEST_CANDIDATES = 6, 20_000
 # A cell's rate of being drawn is its worth to this power: greedy, but not for small differences.
 _GREED = 4.0
 # This share of the draws ignores the model, so that a wrong one is found out.
 _BLIND_SHARE = 0.05
+# The chances settle in this many steps.
+_STEPS = 4
+# The lines are evened out on a shortlist, which holds each cell with this many times its chance.
+_SHORTLIST = 6
 # Each round of drawing takes this share of what is left, and then corrects the lines' rates.
 _ROUND_SHARE, _MOST_ROUNDS = 1 / 3, 8
+# Draws that are denser than this need no spreading over neighbours.
+_DENSE = 1 / 16
 
 
 @dataclass(frozen=True, eq=False)
-class Lines:
-    """A grouping of the candidates, such as by row, and the draws that each group has had."""
+class _Lines:
+    """The rows, or the columns, of the candidates, and the draws that each has had."""
 
     of: Indices
     held: Floats
 
-    def total(self, values: Floats) -> Floats:
-        return np.bincount(self.of, values, len(self.held))
+    def left_after(self, odds: Floats) -> Floats:
+        """For each candidate, the share of its line's doubt that outlasts the request."""
+        return (self.held / (self.held + np.bincount(self.of, odds, len(self.held))))[self.of]
 
 
 def by_value(
@@ -39,26 +48,35 @@ def by_value(
     count: int,
     rng: np.random.Generator,
 ) -> tuple[Indices, Floats]:
-    """Takes up to `count` cells. Without a fit, all are worth the same, and the lines even out."""
-    market, seen = available.market, past.cells
+    """Takes up to `count` cells. Without a fit, all are worth the same, and are spread evenly."""
+    market = available.market
+    if not market.limited and _are_alike(fit, market.repeatable, count / market.cells.count):
+        return blind(True, available, past, count, rng)
     cells, chances = NO_CELLS, np.empty(0)
     while missing := count - len(cells):
-        most = max(_CANDIDATES_PER_CELL * missing, _FEWEST_CANDIDATES)
-        asked = np.concatenate([seen, cells])
-        candidates = available.candidates(most, asked, rng)
+        most = max(_CANDIDATES_PER_CELL * missing, _FEWEST_CANDIDATES if fit else 0)
+        asked = np.concatenate([past.cells, cells])
+        besides = NO_CELLS if market.repeatable and fit else distinct(asked)
+        candidates = available.candidates(most, besides, rng)
         if market.repeatable and not len(candidates):
-            candidates = available.candidates(most, NO_CELLS, rng)
+            candidates = available.candidates(most, besides := NO_CELLS, rng)
         if not len(candidates):
             break
-        rows, cols = market.cells.locate(candidates)
-        sides = zip((rows, cols), market.cells.locate(asked), market.shape, strict=True)
-        lines = [Lines(of, np.bincount(had, minlength=n) + 1.0) for of, had, n in sides]
-        lasting, fading = _worth(fit, market.repeatable, rows, cols, len(asked), market.cells.count)
-        wanted = min(missing, len(candidates))
+        ends = market.cells.locate(candidates)
+        sides = zip(ends, market.cells.locate(asked), market.shape, strict=True)
+        lines = [_Lines(of, np.bincount(had, minlength=n) + 1.0) for of, had, n in sides]
+        if fit is None:
+            lasting, fading = np.zeros(len(candidates)), np.ones(len(candidates))
+        elif market.repeatable:
+            lasting, fading = _worth_of_noisy(fit, ends, _visits(asked, candidates))
+        else:
+            lasting, fading = _worth_of_exact(fit, ends, market.cells.count / (len(asked) + 1) - 1)
+        # A noisy cell may be worth asking again, so half at most are taken at a time.
+        wanted = min(missing, -(-len(candidates) // (1 + (market.repeatable and fit is not None))))
         odds = _odds(lasting, fading, lines, wanted)
-        drawn = _draw(odds, lines, wanted, rng)
+        drawn = _draw(odds, [*ends, *_patches(fit, ends, market.shape, wanted)], wanted, rng)
         drawn = drawn[available.take(candidates[drawn])]
-        listed = 1 if len(candidates) < most else available.chance(most, distinct(asked))
+        listed = 1 if len(candidates) < most else available.chance(most, besides)
         cells, chances = (
             np.append(cells, candidates[drawn]),
             np.append(chances, listed * odds[drawn]),
@@ -82,33 +100,52 @@ def blind(
     return cells, np.full(len(cells), chance)
 
 
-def _worth(
-    fit: Completion | None, repeatable: bool, rows: Indices, cols: Indices, asked: int, cells: int
+def _are_alike(fit: Completion | None, repeatable: bool, density: float) -> bool:
+    """Whether cells differ only by the draws of their lines, so that evening those out is best."""
+    if fit is None or (posterior := fit.posterior) is None:
+        return density > _DENSE
+    is_even = not any(np.ptp(noises) for noises in posterior.noises)
+    return repeatable and is_even and posterior.is_linear and not posterior.has_borrowed
+
+
+def _visits(asked: Indices, cells: Indices) -> Indices:
+    ordered = np.sort(asked)
+    return np.searchsorted(ordered, cells, side="right") - np.searchsorted(ordered, cells)
+
+
+def _variances(fit: Completion, ends: tuple[Indices, Indices]) -> tuple[Floats, Floats]:
+    """Each cell's doubt, which is never zero, and its noise, in units of their mean sum."""
+    _, doubt, noise = fit.moments(*ends)
+    unit = float(np.mean(doubt + noise)) or 1.0
+    return doubt / unit + 1e-12, noise / unit
+
+
+def _worth_of_noisy(
+    fit: Completion, ends: tuple[Indices, Indices], visits: Indices
 ) -> tuple[Floats, Floats]:
-    """The error that each cell would remove: a part that lasts, and one that soon fades."""
-    if fit is None:
-        return np.zeros(len(rows)), np.ones(len(rows))
-    _, doubt, noise = fit.moments(rows, cols)
-    unit = float(np.mean(doubt + noise))
-    if not unit > 0:
-        return np.zeros(len(rows)), np.ones(len(rows))
-    doubt, noise = doubt / unit + 1e-12, noise / unit
-    # An answer removes this share of its cell's doubt, and teaches the cells that resemble it.
+    """The error that an answer would remove, all of which fades as the cell's lines fill."""
+    doubt, noise = _variances(fit, ends)
+    doubt *= (noise + 1e-12) / (noise + 1e-12 + visits * doubt)
+    return np.zeros(len(doubt)), doubt * doubt / (doubt + noise)
+
+
+def _worth_of_exact(
+    fit: Completion, ends: tuple[Indices, Indices], unknown_per_known: float
+) -> tuple[Floats, Floats]:
+    """A bought cell loses its noise for good, and its doubt, and teaches the cells like it."""
+    doubt, noise = _variances(fit, ends)
     learnt = doubt / (doubt + noise)
-    taught = doubt * learnt / learnt.mean()
-    if repeatable:
-        return np.zeros(len(rows)), taught
-    return noise, doubt + taught * max(cells - asked, 0) / max(asked, 1)
+    return noise, doubt * (1 + max(unknown_per_known, 0) * learnt / learnt.mean())
 
 
-def _odds(lasting: Floats, fading: Floats, lines: list[Lines], count: int) -> Floats:
+def _odds(lasting: Floats, fading: Floats, lines: list[_Lines], count: int) -> Floats:
     """Each candidate's chance, allowing for what the request's other draws teach of its lines."""
     odds = np.full(len(fading), count / len(fading))
-    for step in range(4):
-        left = sum((x.held / (x.held + x.total(odds)))[x.of] for x in lines) / len(lines)
+    for step in range(_STEPS):
+        left = (lines[0].left_after(odds) + lines[1].left_after(odds)) / 2
         worth = lasting + fading * left**2
-        rates = (worth / worth.max()) ** _GREED
-        odds += (_capped(rates, count) - odds) / (1 + step / 2 + 0.5)
+        rates = (worth / worth.max()).astype(np.float32) ** _GREED
+        odds += (_capped(rates.astype(float), count) - odds) / (1.5 + step / 2)
     return (1 - _BLIND_SHARE) * odds + _BLIND_SHARE * count / len(odds)
 
 
@@ -116,32 +153,47 @@ def _capped(rates: Floats, count: int) -> Floats:
     """Chances in proportion to `rates`, but at most 1, that sum to `count`."""
     rates = rates + 1e-30
     scale = count / rates.sum()
-    for _ in range(20):
-        sure = rates * scale >= 1
-        rest = float(rates[~sure].sum())
-        better = (count - np.count_nonzero(sure)) / rest if rest else scale
+    while (sure := rates * scale >= 1).any() and not sure.all():
+        better = (count - np.count_nonzero(sure)) / rates[~sure].sum()
         if better <= 1.001 * scale:
             break
         scale = better
     return np.minimum(rates * scale, 1)
 
 
-def _draw(odds: Floats, lines: list[Lines], count: int, rng: np.random.Generator) -> Indices:
-    """A sample with about these chances, in which each line gets close to its expected number."""
-    quotas = [x.total(odds) for x in lines]
+def _patches(
+    fit: Completion | None, ends: tuple[Indices, Indices], shape: Shape, count: int
+) -> list[Indices]:
+    """Groups neighbouring cells, about one draw to each, unless order is known not to matter."""
+    down, across = fit.posterior.reach if fit and fit.posterior else (1.0, 1.0)
+    if not (down or across):
+        return []
+    area = shape[0] * shape[1] / count
+    height = max(min(math.sqrt(area * down / across) if across else area, area, shape[0]), 1)
+    width = max(area / height, 1)
+    rows, cols = (
+        (lines / size).astype(np.int64) for lines, size in zip(ends, (height, width), strict=True)
+    )
+    return [rows * math.ceil(shape[1] / width) + cols]
+
+
+def _draw(odds: Floats, groupings: list[Indices], count: int, rng: np.random.Generator) -> Indices:
+    """A sample with about these chances, in which each group gets close to its expected number."""
+    listed = np.flatnonzero(rng.random(len(odds)) < _SHORTLIST * odds)
+    listed = listed if len(listed) >= count else np.arange(len(odds))
+    quotas = [np.bincount(groups, odds) for groups in groupings]
+    groupings, odds = [x[listed] for x in groupings], np.maximum(odds[listed], 1 / _SHORTLIST)
     rates = -np.log1p(-np.minimum(odds, 1 - 1e-9))
-    drawn, rounds = [], 0
+    drawn: list[Indices] = []
     while count:
-        rounds += 1
-        size = count if rounds == _MOST_ROUNDS else int(np.ceil(_ROUND_SHARE * count))
+        size = count if len(drawn) == _MOST_ROUNDS - 1 else math.ceil(_ROUND_SHARE * count)
         speeds, left = rates.copy(), np.minimum(rates, odds)
-        for x, quota in zip(lines, quotas, strict=True):
-            speeds *= ((np.maximum(quota, 0) + 1e-3) / (x.total(left) + 1e-3))[x.of]
-        with np.errstate(divide="ignore"):
-            times = rng.standard_exponential(len(rates)) / speeds
-        first = np.argpartition(times, size - 1)[:size]
-        drawn.append(first[np.argsort(times[first])])
+        for groups, quota in zip(groupings, quotas, strict=True):
+            offered = np.bincount(groups, left, len(quota))
+            speeds *= ((np.maximum(quota, 0) + 1e-3) / (offered + 1e-3))[groups]
+        first = np.argpartition(-speeds / rng.standard_exponential(len(rates)), size - 1)[:size]
+        drawn.append(first)
         rates[first], count = 0, count - size
-        for x, quota in zip(lines, quotas, strict=True):
-            quota -= np.bincount(x.of[first], minlength=len(quota))
-    return np.concatenate(drawn)
+        for groups, quota in zip(groupings, quotas, strict=True):
+            quota -= np.bincount(groups[first], minlength=len(quota))
+    return listed[np.concatenate(drawn)]

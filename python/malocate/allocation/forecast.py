@@ -5,7 +5,7 @@ These figures steer. They come from training draws alone, and never enter a boun
 
 import math
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 import numpy as np
@@ -18,7 +18,7 @@ from ..data.market import Market
 from ..model import Completion
 from . import design
 from .sample import Sample
-from .state import CurvePoint
+from .state import Assessment, CurvePoint
 
 # The posterior is averaged over this many cells, which gives its mean to about 2%.
 _CELLS = 2000
@@ -161,7 +161,35 @@ def modelled_point(
     pole = size * min(error / (error + unexplained), 0.9)
     spread = math.hypot(spread, math.sqrt(pole) / (size - pole))
     mostly_noise = unexplained + error > (variance + unexplained) / 2
+    # That doubt is of a cell left out. Over all cells, f of them are as good as measured.
+    error *= 1 - min(pole / space.count, error / (error + unexplained))
     return CurvePoint(size, error, spread * error, pole, mostly_noise, variance, unexplained)
+
+
+def checked(point: CurvePoint, visible: Sample, earlier: Assessment | None) -> CurvePoint:
+    """Raises an error that has fallen faster than the draws since the `earlier` fit bear out.
+
+    A fit of few cells can be far too sure, and its market would then never be asked again.
+    """
+    if point.pole is not None or not len(visible):
+        return point
+    if earlier is None:
+        least = point.variance * min(sum(visible.market.shape) / 2 / len(visible), 1) ** 2
+        return replace(point, error=max(point.error, least))
+    fit = earlier.completion
+    new = visible[~np.isin(visible.record_ids, earlier.records) & (visible.chances > 0)]
+    new = new[np.flatnonzero(new.rows < fit.shape[0])[-_CELLS:]]
+    # Each draw stands for so many cells that can still be wrong.
+    weights = np.maximum(1 / new.chances - (not visible.market.repeatable), 0)
+    if np.count_nonzero(weights) < 2:
+        return point
+    losses = np.sort(weights * (new.values - fit.predict(new.rows, new.cols)) ** 2)
+    losses[-1] = losses[-2]  # it may be a typing error
+    error = float(losses.sum() / weights.sum()) - point.noise
+    fall = (earlier.point.size / point.size) ** (
+        _CLIFF_SLOPE if visible.market.repeatable else _STEEPEST
+    )
+    return replace(point, error=max(point.error, error * fall))
 
 
 def measured_point(measured: ErrorBound, visible: Sample, size: int) -> CurvePoint:
@@ -218,5 +246,7 @@ def _power_law(
         spread=math.sqrt(1 / total + mean_back**2 / evidence + _FORESIGHT**2),
         complete_at=complete_at,
         concentration=concentration,
-        stalled=slope < _FLATTEST,
+        # Where a bought cell is exact, only a market that is mostly noise gains nothing more.
+        stalled=slope < _FLATTEST
+        and (complete_at == math.inf or points[-1].error > points[-1].variance / 2),
     )

@@ -17,6 +17,8 @@ _SLICES = 200
 _STALLED_ALLOWANCE = 0.2
 # A market that looks like noise keeps pace with the equal split until it has had this much of it.
 _BENEFIT_OF_DOUBT = 0.5
+# A market whose error is only extrapolated gets at least this much of its share.
+_PACE = 0.25
 # Slices that rest on extrapolation lose log worth with the square of their log growth. Early on,
 # that is growth ahead of the others, which a later wave can add but not take back. At the end it is
 # any growth, since a cliff may lie anywhere in it.
@@ -34,10 +36,12 @@ class Standing:
     spent: Floats
     #: The most that each can still take.
     room: Floats
+    #: In proportion to these, the budget would be split with nothing known but the shapes.
+    needs: Floats
 
     def after(self, shares: Floats) -> Standing:
         sizes = self.sizes + shares / self.costs
-        return Standing(self.costs, sizes, self.spent + shares, self.room - shares)
+        return Standing(self.costs, sizes, self.spent + shares, self.room - shares, self.needs)
 
 
 def split_equally(standing: Standing, amount: float) -> Floats:
@@ -55,15 +59,17 @@ def split_by_curves(
     """The split that the curves expect to lower L_p most. Unknown markets get an equal share."""
     known = np.array([curve is not None for curve in curves])
     doubtful = np.array([curve is not None and curve.doubtful for curve in curves])
-    benefit = np.maximum(_BENEFIT_OF_DOUBT * budget / len(curves) - standing.spent, 0)
-    shares = np.minimum(
-        split_equally(standing, amount), np.where(known, doubtful * benefit, amount)
-    )
+    guessed = np.array([curve is not None and not curve.explained for curve in curves])
+    fair = (standing.spent.sum() + amount) * standing.needs / standing.needs.sum()
+    benefit = np.minimum(fair, _BENEFIT_OF_DOUBT * budget * standing.needs / standing.needs.sum())
+    least = np.select([~known, doubtful, guessed], [fair, benefit, _PACE * fair])
+    shares = np.clip(least - standing.spent, 0, standing.room)
+    shares *= min(amount / (shares.sum() or 1), 1)
     standing = standing.after(shares)
     rest = amount - float(shares.sum())
     open_markets = np.flatnonzero(known & (standing.room > 0))
     if rest <= 0 or not len(open_markets):
-        return shares
+        return shares + split_equally(standing, max(rest, 0))
 
     most = np.minimum(standing.room[open_markets], rest)
     edges = most[:, None] * np.append(0, np.geomspace(1e-2 / len(open_markets), 1, _SLICES))
@@ -83,13 +89,14 @@ def split_by_curves(
     order = np.argsort(-worth, axis=None, kind="stable")
     owners, widths = open_markets[order // _SLICES], widths.ravel()[order]
     stalled = np.array([curve is not None and curve.stalled for curve in curves])
-    fair = float(stalled.mean())
-    allowance = budget * (fair + _STALLED_ALLOWANCE * (1 - fair)) - standing.spent[stalled].sum()
+    part = float(stalled.mean())
+    allowance = budget * (part + _STALLED_ALLOWANCE * (1 - part)) - standing.spent[stalled].sum()
     beyond = stalled[owners] & (np.cumsum(widths * stalled[owners]) > allowance)
     last_resort = np.argsort(beyond, kind="stable")
     owners, widths = owners[last_resort], widths[last_resort]
     taken = np.clip(rest - (np.cumsum(widths) - widths), 0, widths)
-    return shares + np.bincount(owners, taken, minlength=len(shares))
+    bought = np.bincount(owners, taken, minlength=len(shares))
+    return shares + bought + split_equally(standing.after(bought), max(rest - bought.sum(), 0))
 
 
 def _log_worth(losses: Floats, widths: Floats, p: float) -> Floats:

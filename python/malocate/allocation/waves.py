@@ -135,7 +135,8 @@ class WavePolicy(Policy):
         costs = np.array([x.market.cost for x in ledgers])
         cells = np.array([self._room(x) if _buys(left, x.market.cost) else 0 for x in ledgers])
         sizes, spent = np.array([(x.size, x.spent) for x in ledgers], float).T
-        return Standing(costs, sizes, spent, cells * costs)
+        needs = np.sqrt([x.market.cells.count for x in ledgers]) * np.where(cells > 0, 1, 1e-9)
+        return Standing(costs, sizes, spent, cells * costs, needs)
 
     def _room(self, ledger: Ledger) -> float:
         wanted = 0 if self.on_target(ledger) else _trust(ledger)
@@ -179,7 +180,7 @@ class WavePolicy(Policy):
             return partial(blind, settings.design == "balanced")
         if fit and fit.posterior and fit.shape == ledger.market.shape:
             return partial(by_value, fit)
-        return partial(blind, True)
+        return partial(by_value, None)
 
 
 class AdaptivePolicy(WavePolicy):
