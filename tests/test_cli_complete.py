@@ -79,6 +79,19 @@ def test_copies_of_a_cell_do_not_flatter_the_error(capsys):
     assert json.loads(capsys.readouterr().out)["markets"][0]["error"]["estimate"] > 0.5
 
 
+def test_repeats_of_a_held_out_cell_are_no_further_draws(capsys):
+    cells = pd.DataFrame(np.where(SEEN, TRUTH, np.nan)).stack().dropna()
+
+    def guaranteed(repeats):
+        noisy = pd.concat([cells] * repeats) + RNG.uniform(-0.1, 0.1, repeats * len(cells))
+        noisy.to_csv("cells.csv", header=False)
+        options = "-o out.csv --range -15 15 --method fast --json"
+        assert main(["complete", "cells.csv", *options.split()]) == 0
+        return json.loads(capsys.readouterr().out)["markets"][0]["error"]["guaranteed"]
+
+    assert guaranteed(10) == pytest.approx(guaranteed(1), rel=0.1)
+
+
 def test_without_a_holdout_the_table_is_that_of_complete(capsys):
     main(["complete", "in.csv", "-o", "out.npy", "--holdout", "0", "--denoise"])
     expected = ma.complete(FRAME, random_state=0).to_dense()

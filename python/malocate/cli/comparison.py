@@ -157,6 +157,6 @@ def print_comparison(facts: Mapping[str, Any]) -> None:
         verdict = "saved" if saved >= 0 else "lost"
         print(f"Budget {verdict} against the equal split, at equal loss: {beyond}{abs(saved):.0%}")
     if len(seeds) > 1:
-        print(f"That is the middle of {len(seeds)} runs, with seeds {seeds[0]} to {seeds[-1]}.\n")
+        print(f"These figures sum up {len(seeds)} runs, with seeds {seeds[0]} to {seeds[-1]}.\n")
     else:
         print(f"That is one run, with seed {seeds[0]}; other seeds may differ widely.\n")

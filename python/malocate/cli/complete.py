@@ -27,7 +27,7 @@ from .bare_matrices import note_lost_labels
 from .findings import CONFIDENCE, add_finding_options, deliver, kept_features, means_of
 from .fitting import Split, fit_markets, hold_out
 from .markets import build_markets
-from .matching import LINES, axis_labels
+from .matching import LINES, line_labels
 from .output import abridged, counted, note, print_json
 from .terms import add_model_options, named_files, terms_of
 
@@ -169,8 +169,9 @@ def _judged(
 
 def _warn_of_empty_lines(market: Market, data: Observations) -> None:
     sides = [np.append(data.rows, data.cols)] if market.symmetric else [data.rows, data.cols]
-    for line, texts, seen in zip(LINES, axis_labels(market), sides, strict=False):
-        if len(empty := np.flatnonzero(np.bincount(seen, minlength=len(texts)) == 0)):
+    for side, seen in enumerate(sides):
+        if len(empty := np.flatnonzero(np.bincount(seen, minlength=market.shape[side]) == 0)):
+            line, texts = LINES[side], line_labels(market, side)
             note(
                 f"{market.name}: the error does not cover {counted(len(empty), line)} without any "
                 "value: " + abridged([repr(texts[k]) for k in empty])
@@ -204,9 +205,10 @@ def _matrix(
 def _beside(market: Market, table: Table, *, everything: bool) -> dict[str, Column]:
     """The table's own descriptions of its rows, which an imputed table needs to be analysed."""
     data = table.markets[market.name]
-    own = table.beside(market.name, everything)
-    height = len(next(iter(own.values()), ()))
-    lines = places(axis_labels(market)[0], label_texts(data.row_labels, data.shape[0])[:height])
+    if not (own := table.beside(market.name, everything)):
+        return {}
+    height = len(next(iter(own.values())))
+    lines = places(line_labels(market, 0), label_texts(data.row_labels, data.shape[0])[:height])
     return {name: taken(column, lines) for name, column in own.items()}
 
 

@@ -12,7 +12,7 @@ from ..files.lines import feature_columns
 from ..files.matrices import rounded
 from ..files.writing import write_columns
 from ..simulation.plain import plain_means
-from .matching import axis_labels
+from .matching import line_labels
 from .output import print_json, print_table
 
 type Finding = dict[str, Column]
@@ -99,7 +99,7 @@ def _finding(
     counts = np.bincount((data.rows, data.cols)[side], minlength=market.shape[side])
     return {
         "market": constant(market.name, len(order)),
-        ("row", "col")[side]: Text(axis_labels(market)[side], order),
+        ("row", "col")[side]: Text(line_labels(market, side), order),
         **{name: shown(numbers) for name, numbers in means.items()},
         **{name: numbers[order] for name, numbers in others.items()},
         "answers": counts[order],

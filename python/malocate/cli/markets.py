@@ -4,8 +4,8 @@ The keys are the arguments of `Market` and `Axis`. Where Python takes an array o
 description names a file, which is matched by label.
 """
 
-from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections import Counter, defaultdict
+from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
 
@@ -13,12 +13,11 @@ import numpy as np
 
 from .. import Axis, Market, Observations, _checks
 from .._types import Indices
-from ..data.features import Features
 from ..data.labels import listed, places
 from ..files import Lines, Table, read_labels
 from ..files.labels import as_text
 from ..files.matrices import label_texts
-from .matching import LINES, axis_labels, measurements, placed, suggestion
+from .matching import LINES, line_labels, measurements, placed, suggestion
 from .output import counted, note
 from .sources import LinesFile, Sources, refuse_unknown
 
@@ -93,8 +92,8 @@ def _files(entry: dict[str, Any], sources: Sources) -> dict[str, Table | LinesFi
     return files
 
 
-def _parts(file: Table | LinesFile) -> list[str]:
-    return list(file.markets if isinstance(file, Table) else file.parts)
+def _parts(file: Table | LinesFile) -> Collection[str]:
+    return file.markets if isinstance(file, Table) else file.parts
 
 
 def _drafts(entry: dict[str, Any], files: dict[str, Table | LinesFile]) -> Iterator[_Draft]:
@@ -103,7 +102,7 @@ def _drafts(entry: dict[str, Any], files: dict[str, Table | LinesFile]) -> Itera
     if "name" in entry:
         names = [as_text(entry["name"])]
     elif first := next(split, None):
-        names = _parts(first)
+        names = list(_parts(first))
     else:
         raise ValueError("a [[market]] has no name")
     for name in names:
@@ -111,7 +110,7 @@ def _drafts(entry: dict[str, Any], files: dict[str, Table | LinesFile]) -> Itera
         for key, file in files.items():
             parts = _parts(file)
             is_whole = file.market_name is None or (key == "like" and len(parts) == 1)
-            if (part := parts[0] if is_whole else name) not in parts:
+            if (part := next(iter(parts)) if is_whole else name) not in parts:
                 if key == "data":
                     continue
                 raise ValueError(f"{file.path} has no market {name!r}{suggestion(name, parts)}")
@@ -184,8 +183,7 @@ def _settle_unmatched(key: str, file: LinesFile, drafts: Sequence[_Draft]) -> No
         if extra and file.unmatched == "add":
             for draft in users[lines]:
                 draft.sides[side] = draft.texts(side) + extra
-        present = set(lines.labels)
-        lacking = [label for label in known if label not in present]
+        lacking = [label for label in known if label not in lines.places]
         if lacking and (not key.endswith("features") or len(lacking) == len(known)):
             raise ValueError(f"{file.path} has no line for {listed(lacking)}")
         if lacking:
@@ -193,11 +191,12 @@ def _settle_unmatched(key: str, file: LinesFile, drafts: Sequence[_Draft]) -> No
 
 
 def _require_one_market_each(table: Table, drafts: Sequence[_Draft]) -> None:
-    taken = [d.tables["data"][1] for d in drafts if d.tables.get("data", [None])[0] is table]
+    sources = (draft.tables["data"] for draft in drafts if "data" in draft.tables)
+    taken = Counter(part for source, part in sources if source is table)
     if lost := [part for part in table.markets if part not in taken]:
         hint = suggestion(lost[0], [draft.name for draft in drafts])
         raise ValueError(f"{table.path} has values for {lost[0]!r}, which is no market{hint}")
-    if len(taken) > len(table.markets):
+    if taken.total() > len(table.markets):
         raise ValueError(f"{table.path} has no market column, so it is the data of one market only")
 
 
@@ -226,7 +225,7 @@ def _axis(draft: _Draft, side: int, axes: dict[object, Axis]) -> Axis:
     )
     if known not in axes:
         described = (
-            _in_order(draft, side, draft.lines[key]) if key in draft.lines else draft.entry.get(key)
+            draft.lines[key].of(draft.texts(side)) if key in draft.lines else draft.entry.get(key)
             for key in keys
         )
         try:
@@ -236,15 +235,11 @@ def _axis(draft: _Draft, side: int, axes: dict[object, Axis]) -> Axis:
     return axes[known]
 
 
-def _in_order(draft: _Draft, side: int, lines: Lines) -> Features:
-    return lines.features.take(places(draft.texts(side), lines.labels))
-
-
 def _limit(draft: _Draft, side: int) -> Any:
     key = f"{_SIDES[side]}_limit"
     if (lines := draft.lines.get(key)) is None:
         return draft.entry.get(key)
-    table = _in_order(draft, side, lines)
+    table = lines.of(draft.texts(side))
     names = [str(name).casefold() for name in table.names]
     named = [at for at, name in enumerate(names) if name in {"limit", "capacity", key}]
     if len(names) != 1 and len(named) != 1:
@@ -286,7 +281,7 @@ def _mask(key: str, given: Any, market: Market, sources: Sources) -> Any:
 
 def _whole_lines(given: dict[str, Any], key: str, market: Market, sources: Sources) -> Indices:
     side = ("rows", "cols").index(key)
-    wanted, known = _listed(key, given.get(key, []), sources), axis_labels(market)[side]
+    wanted, known = _listed(key, given.get(key, []), sources), line_labels(market, side)
     if (lines := places(wanted, known)).min(initial=0) < 0:
         label = wanted[int(np.argmin(lines))]
         hint = suggestion(label, known)

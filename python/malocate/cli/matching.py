@@ -1,7 +1,7 @@
 """Finding a file's labels among those of a market."""
 
 import difflib
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Mapping, Sequence
 
 import numpy as np
 
@@ -16,9 +16,12 @@ from ..files.matrices import label_texts
 LINES = ("row", "column")
 
 
+def line_labels(market: Market, side: int) -> list[str]:
+    return label_texts(market.axes[side].labels, market.shape[side])
+
+
 def axis_labels(market: Market) -> tuple[list[str], list[str]]:
-    n_rows, n_cols = market.shape
-    return label_texts(market.row_labels, n_rows), label_texts(market.col_labels, n_cols)
+    return line_labels(market, 0), line_labels(market, 1)
 
 
 def suggestion(unknown: str, known: Collection[str]) -> str:
@@ -28,32 +31,36 @@ def suggestion(unknown: str, known: Collection[str]) -> str:
     return f"; did you mean {spellings[close[0]]!r}?" if close else ""
 
 
-def find_market(name: str, markets: Collection[Market]) -> Market:
-    known = {as_text(market.name): market for market in markets}
-    if (found := known.get(as_text(name))) is None:
-        raise ValueError(f"the study has no market {name!r}{suggestion(name, known)}")
-    return found
+class MarketsByName(dict[str, Market]):
+    """A study's markets, under their names as files spell them."""
+
+    def __init__(self, markets: Mapping[str, Market]) -> None:
+        super().__init__((as_text(name), market) for name, market in markets.items())
+
+    def __missing__(self, name: str) -> Market:
+        if (spelt := as_text(name)) not in self:
+            raise ValueError(f"the study has no market {name!r}{suggestion(name, self)}")
+        return self[spelt]
 
 
-def destinations(table: Table, markets: Collection[Market], to: str | None) -> dict[str, Market]:
+def destinations(table: Table, markets: MarketsByName, to: str | None) -> dict[str, Market]:
     """The market that each part of a table is meant for."""
-    names = {as_text(market.name) for market in markets}
     if table.market_name is None:
         (part,) = table.markets
-        if not to and part not in names:
-            if len(names) > 1:
+        if not to and part not in markets:
+            if len(markets) > 1:
                 raise ValueError(f"{table.path} has no market column; pass --to or --market")
-            (to,) = names
-        return {part: find_market(to or part, markets)}
+            (to,) = markets
+        return {part: markets[to or part]}
     if to:
         raise ValueError(f"{table.path} names its own markets, so --to does not apply")
 
     def wanted(part: str) -> str:
         """A sheet from `ask` names its own market, and may have gained columns for other traits."""
         trait = part.rpartition(JOINER)[2]
-        return trait if table.market_name == "trait" and part not in names else part
+        return trait if table.market_name == "trait" and part not in markets else part
 
-    found = {part: find_market(wanted(part), markets) for part in table.markets}
+    found = {part: markets[wanted(part)] for part in table.markets}
     if len(set(found.values())) < len(found):
         raise ValueError(f"{table.path} has a trait under several markets; pass --drop market")
     return found
@@ -64,14 +71,14 @@ def placed(table: Table, part: str, market: Market) -> Observations:
     data = table.markets[part]
 
     def positions(side: int, given: Indices, labels: Sequence[str] | None) -> Indices:
-        known = axis_labels(market)[side]
         if labels is None:
-            if data.shape[side] != len(known):
+            if data.shape[side] != market.shape[side]:
                 raise ValueError(
                     f"{table.path} has {data.shape[side]:,} {LINES[side]}s without labels, "
-                    f"but market {market.name!r} has {len(known):,}"
+                    f"but market {market.name!r} has {market.shape[side]:,}"
                 )
             return given
+        known = line_labels(market, side)
         found = places(labels, known)[given]
         if len(unknown := np.flatnonzero(found < 0)):
             label = labels[given[unknown[0]]]

@@ -23,13 +23,14 @@ _ROLES = {
     f"|variety|cultivar|line|trt|treatment){_NUMBERED}",
     "aside": "timestamp|notes?|comments?|remarks?|request",
 }
+_ANY_ROLE = re.compile("|".join(f"(?P<{role}>{names})" for role, names in _ROLES.items()))
 
 
 @lru_cache(maxsize=1 << 17)  # a table of markers has 50,000 names, each asked for many times
 def role_of(name: str) -> str | None:
     """What a column's name says it is for, whatever its case, spaces and punctuation."""
-    letters = re.sub(r"[\W_]", "", name.casefold())
-    return next((role for role, names in _ROLES.items() if re.fullmatch(names, letters)), None)
+    found = _ANY_ROLE.fullmatch(re.sub(r"[\W_]", "", name.casefold()))
+    return found and found.lastgroup
 
 
 def never_coincide(first: Indices, second: Indices) -> bool:

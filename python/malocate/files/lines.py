@@ -4,12 +4,13 @@ from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from datetime import UTC, datetime
+from functools import cached_property
 from pathlib import Path
 
 import numpy as np
 
 from .._types import Indices
-from ..data.features import Features
+from ..data.features import Features, read_features
 from ..data.roles import role_of
 from .columns import Column, Text, taken
 from .formats import stem_of, suffix_of
@@ -34,6 +35,14 @@ class Lines:
     market_name: str | None = None
     #: How the file was understood, for the user to check.
     summary: str = ""
+
+    @cached_property
+    def places(self) -> dict[str, int]:
+        return {label: place for place, label in enumerate(self.labels)}
+
+    def of(self, labels: Sequence[str]) -> Features:
+        """The lines of these labels, with gaps for those that the file lacks."""
+        return self.features.take(np.array([self.places.get(x, -1) for x in labels], np.int64))
 
     def as_positions(self) -> Lines:
         """With dates as days since 1970, as an `Axis` holds them."""
@@ -121,9 +130,8 @@ def features_of(sheet: Sheet, columns: Sequence[int]) -> Features:
         values[:, position] = np.nan
         present, values[given, position] = np.unique(codes[given], return_inverse=True)
         levels[position] = tuple(labels[code] for code in present)
-    narrow = values.astype(np.float32) if np.all(~(abs(values) > 1e38)) else values
-    is_exact = np.array_equal(narrow, values, equal_nan=True)
-    return Features(narrow if is_exact else values, sheet.titles(columns), levels)
+    narrowed = read_features(str(sheet.path), values).values
+    return Features(narrowed, sheet.titles(columns), levels)
 
 
 def copied(sheet: Sheet, columns: Sequence[int], records: Indices) -> dict[str, Column]:

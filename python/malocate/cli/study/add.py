@@ -1,7 +1,7 @@
 """What joins a study unasked: values with `add`, and rows with `add-rows`."""
 
 import argparse
-from collections.abc import Collection, Iterator
+from collections.abc import Iterator
 from dataclasses import replace
 from pathlib import Path
 
@@ -13,7 +13,7 @@ from ...data.labels import listed, places
 from ...files import Lines, ReadOptions, read_lines
 from ...files.labels import as_text
 from ..arguments import Commands, add_reader_options, add_text_options, column_list, read
-from ..matching import axis_labels, destinations, find_market, measurements
+from ..matching import MarketsByName, destinations, line_labels, measurements
 from ..output import ConflictError, counted, note
 from .common import acknowledge, add_step, open_study
 
@@ -50,7 +50,7 @@ def add_values(args: argparse.Namespace) -> None:
     study = open_study(args)
     table, earlier = read(args.file, args), study.supplied()
     data = {}
-    for part, market in destinations(table, study.markets.values(), args.to).items():
+    for part, market in destinations(table, MarketsByName(study.markets), args.to).items():
         values = data[market.name] = measurements(table, part, market)
         if not args.again and _was_added(values, earlier[market.name], market.symmetric):
             raise ConflictError(
@@ -75,7 +75,7 @@ def _was_added(data: Observations, earlier: list[Observations], symmetric: bool)
 
 def add_rows(args: argparse.Namespace) -> None:
     study = open_study(args)
-    additions = list(_additions(args, study.markets.values()))
+    additions = list(_additions(args, MarketsByName(study.markets)))
     for market, rows in additions:  # so that a fault in the last market leaves the first alone
         market.with_rows(*rows)
     for market, rows in additions:
@@ -90,11 +90,9 @@ def add_rows(args: argparse.Namespace) -> None:
 type _Rows = tuple[list[str], Features | None, Features | None]
 
 
-def _additions(
-    args: argparse.Namespace, known: Collection[Market]
-) -> Iterator[tuple[Market, _Rows]]:
+def _additions(args: argparse.Namespace, known: MarketsByName) -> Iterator[tuple[Market, _Rows]]:
     """Each market's new rows. Those that it has are passed over, so that a list may grow."""
-    chosen = dict.fromkeys([find_market(name, known) for name in args.to or ()] or known)
+    chosen = dict.fromkeys([known[name] for name in args.to or known])
     described: list[tuple[Market, list[str], Lines | None, Lines | None]] = []
     if args.label:
         described = [(market, list(map(as_text, args.label)), None, None) for market in chosen]
@@ -106,11 +104,11 @@ def _additions(
         located = {name: lines.as_positions() for name, lines in located.items()}
         note(next(iter(parts.values())).summary)
         for name, lines in parts.items():
-            markets = {find_market(name, known)} & chosen.keys() if lines.market_name else chosen
+            markets = {known[name]} & chosen.keys() if lines.market_name else chosen
             described += [(market, lines.labels, lines, located.get(name)) for market in markets]
 
     for market, labels, *tables in described:
-        new = np.flatnonzero(places(labels, axis_labels(market)[0]) < 0)
+        new = np.flatnonzero(places(labels, line_labels(market, 0)) < 0)
         if len(new) < len(labels):
             note(f"market {market.name!r} already has {len(labels) - len(new):,} of these rows")
         if len(new):

@@ -16,7 +16,7 @@ from ...files.numerals import Kind, kind
 from ...files.sheet import Sheet
 from ...files.writing import MATRIX_FORMATS
 from ...study import RequestStatus
-from ..matching import axis_labels, destinations, placed
+from ..matching import MarketsByName, axis_labels, destinations, placed
 from ..output import note
 
 _UNASKED = "for values that were not asked for, use 'malocate study add'"
@@ -35,7 +35,7 @@ class Answers:
 
 @dataclass(frozen=True)
 class AnswerReader:
-    markets: Mapping[str, Market]
+    markets: MarketsByName
     requests: Mapping[int, RequestStatus]
     options: ReadOptions
     #: The market of a table that names none.
@@ -66,7 +66,7 @@ class AnswerReader:
     def _by_label(self, path: Path) -> Iterator[Answers]:
         table = read_table(path, self.options)
         note(table.summary)
-        for part, market in destinations(table, self.markets.values(), self.to).items():
+        for part, market in destinations(table, self.markets, self.to).items():
             data = placed(table, part, market)
             where = partial(table.where, part)
             numbers, items = self._asked(market, data.rows, data.cols, where)

@@ -20,7 +20,7 @@ from ..findings import (
     means_of,
     ranking_of,
 )
-from ..matching import axis_labels, find_market
+from ..matching import MarketsByName, axis_labels
 from ..output import note
 from .common import acknowledge, add_step, open_study
 
@@ -53,9 +53,8 @@ def run(args: argparse.Namespace) -> None:
     is_finding = args.ranking or args.side is not None
     _check_options(args, is_finding)
     study = open_study(args)
-    markets = study.markets
-    wanted = [find_market(name, markets.values()).name for name in args.market or ()]
-    names = list(dict.fromkeys(wanted or markets))
+    markets = MarketsByName(study.markets)
+    names = list(dict.fromkeys(markets[name].name for name in args.market or markets))
     if args.answers:
         _write_answers(study, names, args)
     elif is_finding:

@@ -6,15 +6,16 @@ from pathlib import Path
 
 import numpy as np
 
-from ... import Market
+from ... import Market, Study, StudyFileError
 from ..._types import Floats, Mask
 from ...files import ReadOptions
 from ...files.reading import check_range
 from ..arguments import Commands, add_reader_options
-from ..output import ConflictError, counted
+from ..matching import MarketsByName
+from ..output import ConflictError, counted, note
 from .answers import AnswerReader, Answers
 from .common import acknowledge, add_step, open_study
-from .corrections import name_suspects, suspect_records
+from .corrections import Record, name_suspects, suspect_records
 
 # Spreadsheets keep 15 digits, so an answer that passed through one may differ by this share.
 _ROUNDING = 1e-14
@@ -32,7 +33,8 @@ def register(commands: Commands) -> None:
 
 def run(args: argparse.Namespace) -> None:
     study = open_study(args)
-    markets, requests = study.markets, {request.id: request for request in study.requests()}
+    markets = MarketsByName(study.markets)
+    requests = {request.id: request for request in study.requests()}
     reader = AnswerReader(markets, requests, ReadOptions.of(vars(args)), args.to)
     told = _Told(args.correct)
     for path in args.files:
@@ -54,9 +56,18 @@ def run(args: argparse.Namespace) -> None:
         counts["corrected"] = len(changed)
         message += f"{len(changed):,} corrected, "
     message += f"{blank:,} {'given up' if args.close else 'still blank'}"
-    suspects = [record for record in suspect_records(study) if record["request"] in stored]
+    suspects = [record for record in _suspects(study) if record["request"] in stored]
     acknowledge(args, message, **counts, suspects=suspects)
     name_suspects(suspects)
+
+
+def _suspects(study: Study) -> list[Record]:
+    """The answers are recorded by now, so a damaged fit must not make the command fail."""
+    try:
+        return suspect_records(study)
+    except StudyFileError as error:
+        note(f"the answers were not checked for typos: {error}")
+        return []
 
 
 @dataclass

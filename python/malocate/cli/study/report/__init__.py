@@ -13,7 +13,7 @@ from ...._atomic import replacing
 from ....model.api import METHODS
 from ...arguments import Commands, check_output
 from ...comparison import check_plot
-from ...matching import axis_labels
+from ...matching import line_labels
 from ...output import counted
 from ..common import acknowledge, add_step, open_study
 from ..corrections import Record, correction_records, in_full, suspect_records
@@ -84,7 +84,7 @@ def _totals(study: Study, statuses: Sequence[MarketStatus], suspects: int) -> Ht
 
 
 def _measured_rows(study: Study) -> dict[str, set[str]]:
-    labels = {name: axis_labels(market)[0] for name, market in study.markets.items()}
+    labels = {name: line_labels(market, 0) for name, market in study.markets.items()}
     rows: dict[str, set[str]] = {name: set() for name in labels}
     for request in study.requests():
         answered = np.unique(request.rows[~np.isnan(request.values)])
