@@ -12,7 +12,7 @@ from .search import Runner
 from .selection import Candidate
 from .structure import Structure
 from .table import Table
-from .view import View, best_view
+from .view import View, best_views
 
 #: Markets whose stacked fit has this share of their own error need not be tried alone.
 _PLAINLY_ALIKE = 0.9
@@ -28,8 +28,8 @@ def candidates_for(
     """None, if the quick fits `are_settled` and have nothing to lend each other."""
 
     @cache
-    def own_view(at: int) -> View:
-        return plain[at] if are_settled else best_view(tables[at], plain[at], runner)
+    def own_views(at: int) -> list[View]:
+        return [plain[at]] if are_settled else best_views(tables[at], plain[at], runner)
 
     candidates: list[Candidate] = []
     may_part = len(plain) == len(tables)
@@ -40,7 +40,7 @@ def candidates_for(
         ratios = []
         links = () if are_settled else pool.links
         for link in links if links == ("probit",) else ("identity", *links):
-            views = pool.views(link) | {at: own_view(at) for at in others}
+            views = pool.views(link) | {at: own_views(at)[0] for at in others}
             plan, error = plan_jointly(
                 tables, [views[at] for at in sorted(views)], nodes, structure, runner
             )
@@ -50,7 +50,10 @@ def candidates_for(
             return []
         may_part &= ratios[0] > _PLAINLY_ALIKE
     if may_part:
-        candidates.append([plan_alone(tables[at], own_view(at), structure) for at in plain])
+        candidates += (
+            [plan_alone(table, view, structure) for table, view in zip(tables, views, strict=True)]
+            for views in zip(*map(own_views, plain), strict=False)
+        )
     return candidates
 
 

@@ -18,11 +18,13 @@ from .view import View, normal_posterior, plain_view
 
 #: For each method, the chain that judges a model on a fold, and the chain that fits it.
 SCHEDULES = {
-    "auto": (Schedule(4, 10, 0), Schedule(8, 44, POPULATION_DRAWS)),
+    "auto": (Schedule(4, 10, 0), Schedule(10, 60, POPULATION_DRAWS)),
     "steering": (Schedule(4, 8, 0), Schedule(6, 20, POPULATION_DRAWS)),
 }
 #: Leave-one-out errors are approximate, and too small in lines with fewer observations than this.
 _SHORT_LINE = 8
+#: The share of each cell beyond which a fit has barely enough of them.
+_TIGHT = 0.65
 #: Enough to average the noise over.
 _TYPICAL_CELLS = 500
 
@@ -59,11 +61,11 @@ def fit_group(
     if not candidates:
         pairs = zip(tables, seen.values(), strict=True)
         return [_finished(table, view, normal_posterior(table, view)) for table, view in pairs]
-    trial, final = SCHEDULES["steering" if is_fast else method]
+    schedules = SCHEDULES["steering" if is_fast else method]
     candidate, smoothing, calibration, quick_share = select(
-        tables, candidates, structure.ordered, trial, runner.within(0.15, 0.4)
+        tables, candidates, structure.ordered, schedules, runner.within(0.15, 0.4)
     )
-    summaries = run(candidate, [table.data for table in tables], final, runner.within(0.4, 0.99))
+    summaries = run(candidate, [table.data for table in tables], schedules[1], runner.within(0.4, 0.99))
     views = [(view, plan.is_plain) for plan in candidate for view in plan.views]
     has_borrowed = bool(structure) or len(candidate) < len(tables)
     results = []
@@ -91,7 +93,9 @@ def _is_settled(table: Table, view: View) -> bool:
     if found.factors[0].shape[1] > MOST_RANK and found.textbook:
         return True
     has_long_lines = found.cells >= _SHORT_LINE * max(table.data.shape)
-    return found.textbook and has_long_lines and not len(table.likelihood.levels)
+    # Holding cells out of a fit that absorbs most of each would lose it its rank.
+    is_tight = found.freedom > _TIGHT * found.cells
+    return (found.textbook or is_tight) and has_long_lines and not len(table.likelihood.levels)
 
 
 def _finished(table: Table, view: View, posterior: Posterior) -> Fit:

@@ -22,7 +22,7 @@ from .view import View, in_units
 MOST_RANK = 96
 #: Compressing the mean of the draws may add this share to its error of estimation.
 _COMPRESSION_LOSS = 0.003
-#: So many components are added to the quick fit's, and one more for each so many that it has.
+#: Components beyond the quick fit's and half as many again.
 _SPARE = 4
 #: The rows' covariance is averaged over this many draws.
 POPULATION_DRAWS = 4
@@ -82,7 +82,7 @@ def with_spare_components(start: tuple[Floats, Floats], most: int) -> tuple[Floa
     """Averaged over draws, components too faint for the quick fit still lower the error."""
     rank = start[0].shape[1] - 1
     # With nearly as many components as lines, noise could not be told from them.
-    spare = min(_SPARE + rank // _SPARE, 2 * most // 3 - 1 - rank)
+    spare = min(_SPARE + rank // 2, 2 * most // 3 - 1 - rank)
     width = 1 + min(rank + max(spare, 0), MOST_RANK)
     rows, cols = (np.pad(x[:, :width], [(0, 0), (0, max(width - x.shape[1], 0))]) for x in start)
     return rows, cols

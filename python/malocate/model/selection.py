@@ -63,7 +63,7 @@ def select(
     tables: Sequence[Table],
     candidates: Sequence[Candidate],
     ordered: Sequence[bool],
-    schedule: Schedule,
+    schedules: tuple[Schedule, Schedule],
     runner: Runner,
 ) -> Choice:
     """The candidate with the least squared error on held-out cells; the first, if it is a tie."""
@@ -74,13 +74,13 @@ def select(
         [(table.data[~held], table.data[held]) for table, held in zip(tables, fold, strict=True)]
         for fold in folds
     ]
-    trials, shares = [], []
+    trials, shares, (schedule, final) = [], [], schedules
     for number, candidate in enumerate(candidates):
         runner_here = runner.within(number / len(candidates), (number + 1) / len(candidates))
         splits = [
             x for fold in parts for x in _splits(tables, candidate, fold, schedule, runner_here)
         ]
-        shares.append(share := _quick_share(splits))
+        shares.append(share := _quick_share(splits, 1 / schedule.sweeps - 1 / final.sweeps))
         splits = [
             x._replace(summary=x.summary.averaged(x.quick, share)) if x.quick else x for x in splits
         ]
@@ -170,19 +170,24 @@ def _splits(
             yield Split(tables[at], view, *fold[at], summaries[at], quick)
 
 
-def _quick_share(splits: Sequence[Split]) -> float:
-    """The regression of the chain's errors on its gap to the quick fit, shrunk towards a half."""
+def _quick_share(splits: Sequence[Split], haste: float) -> float:
+    """The regression of the chain's errors on its gap to the quick fit, shrunk towards a half.
+
+    The mean of a trial's few draws strays by the share `haste` of the doubt more than the final
+    chain's will, and that much is discounted.
+    """
     parts = []
     for split in splits:
         if split.quick:
             held = split.view.scores(split.held_out)
-            sampled = sampled_mean(split.summary)[0].at(held.rows, held.cols)
-            parts.append((held.values - sampled, split.quick.at(held.rows, held.cols) - sampled))
+            mean, doubt = (x.at(held.rows, held.cols) for x in sampled_mean(split.summary))
+            parts.append((held.values - mean, split.quick.at(held.rows, held.cols) - mean, doubt))
     if not parts:
         return 0.0
-    errors, gaps = map(np.concatenate, zip(*parts, strict=True))
-    length = gaps @ gaps or 1
-    share = errors @ gaps / length
+    errors, gaps, doubts = map(np.concatenate, zip(*parts, strict=True))
+    strayed = min(haste * doubts.sum(), gaps @ gaps / 2)
+    length = gaps @ gaps - strayed or 1
+    share = (errors @ gaps - strayed) / length
     doubt = np.sum((gaps * (errors - _EVEN_SHARE * gaps)) ** 2) / length**2
     trust = _SHARE_VARIANCE / (_SHARE_VARIANCE + doubt)
     return float(np.clip(_EVEN_SHARE + trust * (share - _EVEN_SHARE), 0, 1))

@@ -18,6 +18,9 @@ from .units import Units
 
 #: Enough errors to place a 90% quantile within half a percent.
 CALIBRATION_SIZE = 4000
+#: Leave-one-out errors break down where a few huge values fit themselves. It shows as one link
+#: having less than this share of another's squared error.
+_INCREDIBLE = 0.5
 
 
 class View(NamedTuple):
@@ -50,21 +53,26 @@ def plain_view(table: Table, start: Start | None, runner: Runner) -> View:
     return _own_units(table, runner)
 
 
-def best_view(table: Table, plain: View, runner: Runner) -> View:
-    """Takes the links in order of curvature, while the leave-one-out error falls."""
+def best_views(table: Table, plain: View, runner: Runner) -> list[View]:
+    """Takes the links in order of curvature, while the leave-one-out error falls.
+
+    If it falls by more than a link could explain, the identity follows, for a real trial.
+    """
     links = curved_links(table.likelihood, table.data.values) if plain.units.axis is None else ()
-    best, least = plain, None
+    if links == ("probit",):
+        # The cuts are standard already, and the levels' scores are near enough to start from.
+        likelihood = with_link(table.likelihood, "probit", table.data, table.symmetric)
+        return [View(likelihood, Units.standard(), plain.found)]
+    if not links:
+        return [plain]
+    best, least = plain, (first := _left_out_error(plain, table.data))
     for link in links:
         likelihood = with_link(table.likelihood, link, table.data, table.symmetric)
-        if link == "probit":
-            # The cuts are standard already, and the levels' scores are near enough to start from.
-            return View(likelihood, Units.standard(), plain.found)
         view = _view(table, likelihood, None, None, runner)
-        least = least or _left_out_error(plain, table.data)
         if (error := _left_out_error(view, table.data)) >= least:
             break
         best, least = view, error
-    return best
+    return [best, plain] if least < _INCREDIBLE * first else [best]
 
 
 def _left_out_error(view: View, data: Observations) -> float:
