@@ -58,10 +58,10 @@ Chain::Chain(const Market& market, Variates& variates)
   for (int side : {0, 1}) {
     RowMatrix<float> start = market.start[side];
     for (auto coordinate : start.colwise()) {
-      if (coordinate.isZero(0)) coordinate = std::sqrt(faint / 8) * variates.normals(start.rows());
+      if (coordinate.isZero(0)) coordinate = std::sqrt(faint / 2) * variates.normals(start.rows());
     }
     renumbered[side] = bayes::arrange(sides[side], count_cells(cells[side], start.rows()), 0);
-    start_lines(sides[side], start, faint / 8);
+    start_lines(sides[side], start, faint / 2);
   }
   for (int side : {0, 1}) {
     Lines& lines = sides[side];

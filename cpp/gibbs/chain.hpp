@@ -51,7 +51,8 @@ struct Lines : bayes::Batches {
 struct Outliers {
   float share = 0.01f, inflation = 10;
 
-  float mean_factor() const { return 1 + share * (inflation - 1); }
+  // Of the noise variance. The few cells that would take it past 2 come and go from fit to fit.
+  float mean_factor() const { return std::min(1 + share * (inflation - 1), 2.0f); }
 };
 
 struct Chain {

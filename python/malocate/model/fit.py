@@ -65,7 +65,9 @@ def fit_group(
     candidate, smoothing, calibration, quick_share = select(
         tables, candidates, structure.ordered, schedules, runner.within(0.15, 0.4)
     )
-    summaries = run(candidate, [table.data for table in tables], schedules[1], runner.within(0.4, 0.99))
+    summaries = run(
+        candidate, [table.data for table in tables], schedules[1], runner.within(0.4, 0.99)
+    )
     views = [(view, plan.is_plain) for plan in candidate for view in plan.views]
     has_borrowed = bool(structure) or len(candidate) < len(tables)
     results = []
