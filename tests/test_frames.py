@@ -80,3 +80,16 @@ def test_results_are_frames_like_the_data(library):
         assert type(table) is type(frame)
         labelled = table if library == "polars" else table.reset_index()
         assert (list(labelled.columns), labelled["shop"][7]) == (["shop", *"wxyz"], "h")
+
+
+@LIBRARIES
+def test_a_trial_is_read_by_its_design_and_never_by_a_measurement(frame):
+    gen, rep, loc = np.indices((8, 2, 3)).reshape(3, -1)
+    rng = np.random.default_rng(0)
+    names, days = [f"G{k}" for k in gen], rng.integers(60, 90, 48)
+    values = {"yield": rng.normal(size=48)}
+    assert as_observations(frame({"gen": gen, "rep": rep, "loc": loc} | values)).shape == (8, 3)
+    assert as_observations(frame({"gen": names, "nitro": 50 * loc, "t": days})).shape == (8, 3)
+    for columns in ({"gen": names, "days": days}, {"gen": gen, "year": rep, "loc": loc}):
+        with pytest.raises(ValueError, match="one cell a line, keyed by 'gen'"):
+            as_observations(frame(columns | values))

@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 
 from .. import _checks
 from .._types import Floats, Indices, Labels
-from .roles import never_coincide, role_of
+from .roles import are_crossed, names_key, never_coincide, role_of
 
 #: The names of a frame's index and of its columns; a tuple for an index of several levels.
 type AxisNames = tuple[Hashable, Hashable]
@@ -97,17 +97,38 @@ def _listing(columns: list[Any], name: str) -> list[Any] | None:
                 f"it has {[columns[k].name for k in rest]}"
             )
         return [columns[k] for k in (*keys, *rest)]
+    if len(columns) > 3 and "value" in roles:
+        is_named = [role in {"row", "col", "factor"} for role in roles]
+        keys = [k for k, named in enumerate(is_named) if named and _is_key(columns[k])]
+        if len(keys) > 1 and len(columns) - roles.count("replicate") - roles.count("aside") > 3:
+            raise _unclear(name, [columns[k] for k in keys])
+        if len(keys) == 2:
+            return [columns[k] for k in (*keys, roles.index("value"))]
     if len(columns) != 3 or _is_text(columns[2]) or not all(map(_is_key, columns[:2])):
         return None
-    if roles[2] == "value" or all(map(_is_text, columns[:2])):
-        return columns
-    if never_coincide(*(_numbered(key, name)[1] for key in columns[:2])):
-        raise ValueError(
-            f"{name} seems to list one cell a line, keyed by {columns[0].name!r} and "
-            f"{columns[1].name!r}: name its columns row, col and value, or pass a matrix of three "
-            "columns as an array"
-        )
-    return None
+    keys_of = columns[:2]
+    codes = [_numbered(key, name)[1] for key in keys_of]
+    # Text that recurs is neither a value nor the label of a matrix's row.
+    if roles[2] == "value" or any(map(_is_text, keys_of)):
+        if all(_is_label(key) for key in keys_of) or are_crossed(*codes):
+            return columns
+    elif not never_coincide(*codes):
+        return None
+    raise _unclear(name, keys_of)
+
+
+def _unclear(name: str, keys: list[Any]) -> ValueError:
+    return ValueError(
+        f"{name} seems to list one cell a line, keyed by "
+        f"{' and '.join(repr(key.name) for key in keys)}: keep three columns, named row, col and "
+        "value; if it is a matrix, pass it as an array"
+    )
+
+
+def _is_label(column: Any) -> bool:
+    """Whether a column is a key by its name or its type, whatever the other columns hold."""
+    is_numbers = _cells(column).dtype.kind in "iuf"
+    return not is_numbers or not isinstance(column.name, str) or names_key(column.name)
 
 
 def _cells(column: Any) -> NDArray[Any]:

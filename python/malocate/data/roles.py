@@ -9,6 +9,8 @@ from .._types import Indices
 
 # Two columns that would by chance share this many pairs, and share none, are keys: e⁻⁵ < 1%.
 _TELLING_COINCIDENCES = 5
+# In a designed table, at least these shares of the cells are filled, and filled equally often.
+_FILLED_SHARE, _EVEN_SHARE = 0.5, 0.8
 # In the spelling of `role_of`.
 _NUMBERED = "(id|no|nr|num|number|code|name)?"
 _ROLES = {
@@ -23,6 +25,7 @@ _ROLES = {
     f"|variety|cultivar|line|trt|treatment){_NUMBERED}",
     "aside": "timestamp|notes?|comments?|remarks?|request",
 }
+_IDENTIFIER = re.compile(r"(?i:[\W_]id|^[ijuv]|^time|^day|^week|^month|^wave)$|[a-z]I[dD]$")
 _ANY_ROLE = re.compile("|".join(f"(?P<{role}>{names})" for role, names in _ROLES.items()))
 
 
@@ -31,6 +34,20 @@ def role_of(name: str) -> str | None:
     """What a column's name says it is for, whatever its case, spaces and punctuation."""
     found = _ANY_ROLE.fullmatch(re.sub(r"[\W_]", "", name.casefold()))
     return found and found.lastgroup
+
+
+def names_key(name: str) -> bool:
+    """Whether a column of numbers is, by its name, a key and no measurement."""
+    role = role_of(name)
+    return role not in {"plot", "value"} if role else bool(_IDENTIFIER.search(name))
+
+
+def are_crossed(first: Indices, second: Indices) -> bool:
+    """Whether two columns' codes meet by design, as those of a measurement do not."""
+    repeats = np.unique(first * (second.max() + 1) + second, return_counts=True)[1]
+    is_even = np.bincount(repeats).max() >= _EVEN_SHARE * len(repeats)
+    is_filled = len(repeats) > _FILLED_SHARE * (first.max() + 1) * (second.max() + 1)
+    return bool(is_even and is_filled) or never_coincide(first, second)
 
 
 def never_coincide(first: Indices, second: Indices) -> bool:

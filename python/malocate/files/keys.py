@@ -5,7 +5,7 @@ from collections import Counter
 import numpy as np
 
 from .._types import Indices
-from ..data.roles import never_coincide, role_of
+from ..data.roles import role_of
 from .numerals import Kind
 from .sheet import Sheet
 
@@ -13,8 +13,6 @@ from .sheet import Sheet
 JOINER = " / "
 #: The market of the records whose market cell is empty.
 BLANK_MARKET = "(blank)"
-# In a designed table, at least these shares of the cells are filled, and filled equally often.
-_FILLED_SHARE, _EVEN_SHARE = 0.5, 0.8
 
 
 def record_keys(sheet: Sheet, columns: list[int]) -> Indices:
@@ -78,15 +76,6 @@ def is_key(sheet: Sheet, column: int) -> bool:
     """Whether the column may hold labels: words, or whole numbers without a gap."""
     numbers = sheet.plain(column)
     return bool(np.any(sheet.kinds[:, column] == Kind.WORD) or np.all(numbers == numbers.round()))
-
-
-def is_crossed(sheet: Sheet, column: int, others: list[int]) -> bool:
-    """Whether a column's numbers meet the labels of `others` by design, as no measurement does."""
-    own, other = record_keys(sheet, [column]), record_keys(sheet, others)
-    repeats = np.bincount(record_keys(sheet, [column, *others]))
-    is_even = np.bincount(repeats).max() >= _EVEN_SHARE * len(repeats)
-    is_filled = len(repeats) > _FILLED_SHARE * (own.max() + 1) * (other.max() + 1)
-    return bool(is_even and is_filled) or never_coincide(own, other)
 
 
 def separating(

@@ -1,15 +1,13 @@
 """Which columns of a sheet identify rows, columns and markets, and which hold values."""
 
-import re
 from dataclasses import dataclass
 from itertools import takewhile
 
 import numpy as np
 
-from ..data.roles import role_of
+from ..data.roles import are_crossed, names_key, role_of
 from .keys import (
     distinct_share,
-    is_crossed,
     is_determined,
     is_key,
     record_keys,
@@ -26,7 +24,6 @@ _TIMESTAMP = 1e8
 _MANY_LINES = 20
 #: The roles of columns that describe how an experiment was laid out.
 _DESIGN = ("replicate", "plot", "factor")
-_IDENTIFIER = re.compile(r"(?i:[\W_]id|^[ijuv]|^time|^day|^week|^month|^wave)$|[a-z]I[dD]$")
 
 
 @dataclass(frozen=True)
@@ -241,8 +238,9 @@ def _may_be_key(sheet: Sheet, column: int, other: list[int]) -> bool:
     is_serial = len(sheet.lines) >= _MANY_LINES and distinct_share(sheet, [column]) == 1
     if role in {"plot", "value"} or (is_serial and sheet.names):
         return False
-    is_named = role is not None or bool(_IDENTIFIER.search(sheet.title(column)))
-    return is_named or not sheet.names or sheet.is_text(column) or is_crossed(sheet, column, other)
+    if names_key(sheet.title(column)) or not sheet.names or sheet.is_text(column):
+        return True
+    return are_crossed(record_keys(sheet, [column]), record_keys(sheet, other))
 
 
 def _wide(sheet: Sheet, given: Layout, free: list[int]) -> Layout:
