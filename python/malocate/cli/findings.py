@@ -11,7 +11,7 @@ from ..files.columns import Column, Text, constant, stacked
 from ..files.lines import feature_columns
 from ..files.matrices import rounded
 from ..files.writing import write_columns
-from ..simulation.plain import plain_means
+from ..simulation.plain import answers_of, plain_means
 from .matching import line_labels
 from .output import print_json, print_table
 
@@ -96,6 +96,7 @@ def _finding(
             short[finite] = rounded(numbers[finite])
         return short[order]
 
+    data = answers_of(market, data)
     counts = np.bincount((data.rows, data.cols)[side], minlength=market.shape[side])
     return {
         "market": constant(market.name, len(order)),

@@ -3,7 +3,14 @@
 import numpy as np
 
 from .._types import Floats, Indices
+from ..data.market import Market
 from ..data.observations import Observations
+from ..model.symmetry import mirrored
+
+
+def answers_of(market: Market, data: Observations) -> Observations:
+    """`data`, in which a symmetric market's answer counts for the lines at both its ends."""
+    return mirrored(data) if market.symmetric else data
 
 
 def plain_means(data: Observations, side: int) -> Floats:

@@ -11,7 +11,7 @@ from .._types import Floats, Mask
 from ..allocation import Market, Result, allocate
 from ..data.observations import Observations
 from ..model import Completion
-from .plain import centred_means, plain_means, plain_predictions
+from .plain import answers_of, centred_means, plain_means, plain_predictions
 from .sampling import World
 from .theory import lp_loss
 
@@ -115,14 +115,14 @@ class Rehearsal:
         return {market.name: seen[market.name] for market in self.world.markets}
 
     def _plain(self, market: Market, seen: Observations, way: str) -> Floats:
+        seen = answers_of(market, seen)
         if self.goal != "cells":
             means = (centred_means if way == "centred means" else plain_means)(seen, self._side)
             return np.where(np.isnan(means), seen.values.mean() if len(seen) else 0.0, means)
         rows, cols = np.indices(market.shape, sparse=True)
         table = plain_predictions(seen, rows, cols)["row and column means"]
         if not market.repeatable:
-            for at in [(seen.rows, seen.cols), (seen.cols, seen.rows)][: 1 + market.symmetric]:
-                table[at] = seen.values
+            table[seen.rows, seen.cols] = seen.values
         return table.clip(*market.value_range or (-math.inf, math.inf))
 
     def _modelled(self, result: Result, name: str) -> Floats:

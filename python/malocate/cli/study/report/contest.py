@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from .... import Result
-from ....simulation.plain import plain_predictions
+from ....simulation.plain import answers_of, plain_predictions
 from ...fitting import FEWEST_HELD_OUT, fit_markets, hold_out
 from ..corrections import Record
 from .markup import Html, Label, Scale, lead, remark, section, table
@@ -33,8 +33,8 @@ def contest(result: Result, suspects: Sequence[Record], **options: Any) -> Html:
 
     scores = []
     for name, split in judged.items():
-        hidden = split.held_out
-        guesses = plain_predictions(split.training, hidden.rows, hidden.cols)
+        hidden, seen = split.held_out, answers_of(result[name].market, split.training)
+        guesses = plain_predictions(seen, hidden.rows, hidden.cols)
         misses = {way: _miss(guess, hidden.values) for way, guess in guesses.items()}
         best = min(misses, key=misses.__getitem__)
         ours = _miss(fits[name].predict(hidden.rows, hidden.cols), hidden.values)
