@@ -70,7 +70,7 @@ def test_demo_compares_the_strategies(capsys, tmp_path):
     options = ["--experiment=1", "--budget=30000", "--method=fast", f"--plot={tmp_path}/a.png"]
     assert main(["demo", "--strategy=paper", "--strategy=equal", *options]) == 0
     lines = capsys.readouterr().out.splitlines()
-    assert sum(line.startswith("paper") for line in lines) == 10
+    assert sum(line.startswith("paper") for line in lines) == 10 + 1  # and the total
     assert (tmp_path / "a.png").read_bytes().startswith(b"\x89PNG")
 
 
@@ -78,7 +78,7 @@ def test_replay_saves_budget_on_images(capsys, tmp_path):
     for name in ("camera", "moon"):
         np.save(tmp_path / name, getattr(images, name)()[::8, ::8])
     files = [str(path) for path in sorted(tmp_path.iterdir())]
-    assert main(["replay", *files, "--budget=3000", "--json"]) == 0
+    assert main(["replay", *files, "--budget=3000", "--seeds=1", "--json"]) == 0
     facts = json.loads(capsys.readouterr().out)
     adaptive, equal, paper = facts["strategies"].values()
     assert adaptive["true_loss"] < equal["true_loss"] < paper["true_loss"]

@@ -1,8 +1,7 @@
 """The report's first section, which answers the question that the study was set."""
 
 import math
-from collections.abc import Collection, Sequence
-from typing import Any
+from collections.abc import Sequence
 
 import numpy as np
 
@@ -23,13 +22,13 @@ from .markup import (
     section,
     table,
 )
-
-type Line = dict[str, Any]
+from .means import Line, charted, listed, with_interval
 
 # The page has tables of means for this many markets, with this many lines each. Export has all.
 _MOST_MARKETS, _MOST_LINES = 12, 300
 # So few rows were the subject of the study, as new models are, and are shown first.
 _FEW_ROWS = 10
+_NEIGHBOURS = 3
 _KEY = (
     f"A dot is an estimate, and its line the {CONFIDENCE:.0%} interval. The orange stroke is the "
     "plain mean of the answers."
@@ -104,11 +103,11 @@ def _col_means(outcomes: Sequence[MarketResult]) -> Html:
         verdict = lead(
             f"A column's mean in one market is typically known to ± {figure(reach, '.2g')}."
         )
-        lines = _drawn(everything[: _MOST_LINES * len(shown)], ("col", "market"))
+        lines = charted(everything[: _MOST_LINES * len(shown)], ("col", "market"))
         parts = [verdict, table(lines, shown=SHOWN_LINES - SHOWN_LINES % len(shown))]
     else:
         parts = [
-            html(t"<h3>{x.market.name}</h3>{table(_drawn(lines[:_MOST_LINES], ('col',)))}")
+            html(t"<h3>{x.market.name}</h3>{table(charted(lines[:_MOST_LINES], ('col',)))}")
             for x, lines in zip(shown, tables, strict=True)
         ]
     cut = len(outcomes) > len(shown) or any(len(lines) > _MOST_LINES for lines in tables)
@@ -126,32 +125,39 @@ def _rankings(
         lines = [x for lines in tables for x in lines if x["row"] in measured[x["market"]]]
         parts += [
             lead(_standing(lines[0], tables)),
-            table(_drawn(lines, ("row", "market"), chart=False)),
+            table(listed(lines, ("row", "market"))),
         ]
     elif len(tables) > _MOST_MARKETS:
-        leaders = _drawn([lines[0] for lines in tables], ("market", "row"), chart=False)
+        leaders = listed([lines[0] for lines in tables], ("market", "row"))
         parts += [lead(f"These rows lead the {len(tables):,} markets."), table(leaders)]
-    for outcome, lines in zip(outcomes[:_MOST_MARKETS], tables, strict=False):
-        marked = measured[outcome.market.name] if is_about_few else set()
-        kept = [x for k, x in enumerate(lines) if k < _MOST_LINES or x["row"] in marked]
-        records = _drawn(kept, ("row",), marked)
-        # Rows that the study is about are shown among their neighbours, wherever they stand.
-        at = [k for k, line in enumerate(kept) if line["row"] in marked]
-        near = [k for k in range(len(kept)) if k < 3 or any(abs(k - place) <= 3 for place in at)]
-        if at and len(kept) > SHOWN_LINES:
-            shown = joined([table([records[k] for k in near], len(near)), folded(records)])
-        else:
-            shown = table(records, max(SHOWN_LINES // (1 + bool(parts)), top or 0))
-        verdict = html(t"<p>{_leader(lines, top)}</p>") if parts else lead(_leader(lines, top))
-        parts.append(html(t"<h3>{outcome.market.name}</h3>{verdict}{shown}"))
+    for lines in tables[:_MOST_MARKETS]:
+        name, is_first = lines[0]["market"], not parts
+        verdict = lead(_leader(lines, top)) if is_first else html(t"<p>{_leader(lines, top)}</p>")
+        height = max(SHOWN_LINES if is_first else SHOWN_LINES // 2, top or 0)
+        shown = _ranking(lines, measured[name] if is_about_few else set(), height)
+        parts.append(html(t"<h3>{name}</h3>{verdict}{shown}"))
     cut = len(tables) > _MOST_MARKETS or any(len(lines) > _MOST_LINES for lines in tables)
     title = f"The best {counted(top, 'row')}" if top else "The rows, ranked by their means"
     return section(title, *parts, remark(_KEY + _RANKS + _rest(cut, "--ranking")))
 
 
+def _ranking(lines: Sequence[Line], marked: set[str], height: int) -> Html:
+    """The first lines, or else the marked ones among their neighbours; the rest is folded."""
+    places = [place for place, line in enumerate(lines) if line["row"] in marked]
+    near = {
+        k for place in (0, *places) for k in range(place - _NEIGHBOURS, place + _NEIGHBOURS + 1)
+    }
+    kept = {k: line for k, line in enumerate(lines) if k < _MOST_LINES or k in near}
+    records = charted(list(kept.values()), ("rank", "row"), marked)
+    if not places or len(kept) <= height:
+        return table(records, height)
+    shown = [record for k, record in zip(kept, records, strict=True) if k in near]
+    return joined([table(shown, len(shown)), folded(records)])
+
+
 def _leader(lines: Sequence[Line], top: int | None) -> str:
     first, rivals = lines[0], sum(line["best_rank"] == 1 for line in lines[1:])
-    text = f"{first['row']} leads, with a mean of {_with_interval(first)}"
+    text = f"{first['row']} leads, with a mean of {with_interval(first)}"
     text += f"; {counted(rivals, 'other')} could be first." if rivals else ", and its lead is real."
     if top and top > 1:
         expected = sum(line[f"chance_top_{top}"] for line in lines[:top])
@@ -162,53 +168,9 @@ def _leader(lines: Sequence[Line], top: int | None) -> str:
 def _standing(line: Line, tables: Sequence[Sequence[Line]]) -> str:
     size = next(len(lines) for lines in tables if lines[0]["market"] == line["market"])
     return (
-        f"In {line['market']}, {line['row']} has a mean of {_with_interval(line)}, "
+        f"In {line['market']}, {line['row']} has a mean of {with_interval(line)}, "
         f"and ranks {line['rank']:,} of {size:,}."
     )
-
-
-def _with_interval(line: Line) -> str:
-    estimate, low, high = (figure(line[key], _style([line])) for key in ("estimate", "low", "high"))
-    return estimate if low == high else f"{estimate} ({low} to {high})"
-
-
-def _drawn(
-    lines: Sequence[Line], keys: Sequence[str], marked: Collection[str] = (), *, chart: bool = True
-) -> list[dict[str, object]]:
-    """Lines of a finding as they are shown, under the label columns `keys`."""
-    style = _style(lines)
-    scale = Scale.covering((x[key] for x in lines for key in ("estimate", "low", "high")), style)
-    records, previous = [], None
-    for line in lines:
-        style = style if chart else _style([line])
-        estimate, low, high, plain = (line[k] for k in ("estimate", "low", "high", "plain_mean"))
-        record: dict[str, object] = {"rank": line["rank"]} if "rank" in line and chart else {}
-        record |= {key: Label(line[key] + " ◀" * (line[key] in marked)) for key in keys}
-        if len(keys) > 1 and line[keys[0]] == previous:
-            record[keys[0]] = Label()
-        previous = line[keys[0]]
-        record["mean"] = figure(estimate, style)
-        record["interval"] = (
-            "exact" if low == high else f"{figure(low, style)} to {figure(high, style)}"
-        )
-        if chart:
-            record[scale.heading()] = scale.bar(estimate, low, high, plain)
-        if "rank" in line:
-            ends = dict.fromkeys(f"{line[key]:,}" for key in ("best_rank", "worst_rank"))
-            chance = next(key for key in line if key.startswith("chance"))
-            record["rank"], record["could be"] = line["rank"], " to ".join(ends)
-            record[chance.replace("_top_1", " first") if chance.endswith("_1") else chance] = (
-                f"{line[chance]:.0%}"
-            )
-        records.append(record | {"answers": line["answers"], "plain mean": figure(plain, style)})
-    return records
-
-
-def _style(lines: Sequence[Line]) -> str:
-    """The format that shows two digits of a typical interval's width."""
-    widths = [width for x in lines if 0 < (width := x["high"] - x["low"]) < math.inf]
-    decimals = 1 - math.floor(math.log10(np.median(widths))) if widths else math.inf
-    return f",.{max(decimals, 0)}f" if -9 <= decimals <= 6 else ".4g"
 
 
 def _percent(share: float) -> str:

@@ -1,0 +1,80 @@
+"""Lines of means or of a ranking, as the records of a table on the page."""
+
+import math
+from collections.abc import Collection, Sequence
+from typing import Any
+
+import numpy as np
+
+from .markup import Label, Scale, figure
+
+#: One line of a finding.
+type Line = dict[str, Any]
+type Shown = dict[str, object]
+
+
+def charted(
+    lines: Sequence[Line], keys: Sequence[str], marked: Collection[str] = ()
+) -> list[Shown]:
+    """Lines in one unit, with a bar each. They start with `keys`, and `marked` rows stand out."""
+    style = _style(lines)
+    scale = Scale.covering((x[key] for x in lines for key in ("estimate", "low", "high")), style)
+    records = []
+    for line, start in zip(lines, _starts(lines, keys), strict=True):
+        if line.get("row") in marked:
+            start["row"] = Label(f"{line['row']} ◀")
+        bar = scale.bar(*(line[key] for key in ("estimate", "low", "high", "plain_mean")))
+        records.append(start | _mean(line, style) | {scale.heading(): bar} | _rest(line, style))
+    return records
+
+
+def listed(lines: Sequence[Line], keys: Sequence[str]) -> list[Shown]:
+    """Lines in units of their own."""
+    return [
+        start | _mean(line, _style([line])) | _rest(line, _style([line]))
+        for line, start in zip(lines, _starts(lines, keys), strict=True)
+    ]
+
+
+def with_interval(line: Line) -> str:
+    shown = _mean(line, _style([line]))
+    return shown["mean"] if line["low"] == line["high"] else "{mean} ({interval})".format(**shown)
+
+
+def _starts(lines: Sequence[Line], keys: Sequence[str]) -> list[Shown]:
+    """The leading cells. The first is left blank where it repeats the one above."""
+    starts: list[Shown] = []
+    for k, line in enumerate(lines):
+        starts.append({key: line[key] if key == "rank" else Label(line[key]) for key in keys})
+        if k and line[keys[0]] == lines[k - 1][keys[0]]:
+            starts[-1][keys[0]] = Label()
+    return starts
+
+
+def _mean(line: Line, style: str) -> dict[str, str]:
+    estimate, low, high = (figure(line[key], style) for key in ("estimate", "low", "high"))
+    if math.isnan(line["high"] - line["low"]):
+        return {"mean": estimate, "interval": "unbounded"}
+    is_exact = line["low"] == line["high"]
+    return {"mean": estimate, "interval": "exact" if is_exact else f"{low} to {high}"}
+
+
+def _rest(line: Line, style: str) -> Shown:
+    record: Shown = {}
+    if "rank" in line:
+        ends = dict.fromkeys(f"{line[key]:,}" for key in ("best_rank", "worst_rank"))
+        chance = next(key for key in line if key.startswith("chance"))
+        heading = "chance first" if chance == "chance_top_1" else chance
+        record = {
+            "rank": line["rank"],
+            "could be": " to ".join(ends),
+            heading: f"{line[chance]:.0%}",
+        }
+    return record | {"answers": line["answers"], "plain mean": figure(line["plain_mean"], style)}
+
+
+def _style(lines: Sequence[Line]) -> str:
+    """The format that shows two digits of a typical interval's width."""
+    widths = [width for x in lines if 0 < (width := x["high"] - x["low"]) < math.inf]
+    decimals = 1 - math.floor(math.log10(np.median(widths))) if widths else math.inf
+    return f",.{max(decimals, 0)}f" if -9 <= decimals <= 6 else ".4g"
