@@ -64,7 +64,7 @@ format: $(VENV)/group-lint
 	"$(BIN)/ruff" format
 	@"$(BIN)/clang-format" -i $(CPP_SOURCES)
 
-# Needs Google Benchmark (Debian: libbenchmark-dev).
+# Needs Google Benchmark and Eigen (Debian: libbenchmark-dev, libeigen3-dev).
 microbench: MICROBENCHMARKS = ON
 microbench: build
 	$(call each_variant,build/core/bench/micro/microbench,$(BENCHMARK_ARGS))

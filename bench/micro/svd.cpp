@@ -14,55 +14,32 @@ RowMatrix<Scalar> noise(Index rows, Index cols) {
   return random_block<Scalar>(random, rows, cols);
 }
 
-template <class Scalar>
-void dense_product(benchmark::State& state) {
-  const Index rows = state.range(0), depth = state.range(1), cols = state.range(2);
-  const RowMatrix<Scalar> a = noise<Scalar>(rows, depth), b = noise<Scalar>(depth, cols);
-  RowMatrix<Scalar> out(rows, cols);
-  Context context;
-  for (auto _ : state) multiply<Scalar>(context, a, b, out);
-  report_flops<Scalar>(state, 2.0 * rows * depth * cols);
-}
-
-void product_shapes(benchmark::internal::Benchmark* benchmark) {
-  benchmark->ArgNames({"rows", "depth", "cols"})->Unit(benchmark::kMicrosecond);
-  benchmark->Args({32, 32, 32})->Args({1000, 1000, 1000});
-  benchmark->Args({4000, 2000, 16})->Args({64, 20'000, 16});
-}
-
-BENCHMARK(dense_product<float>)->Apply(product_shapes);
-BENCHMARK(dense_product<double>)->Apply(product_shapes);
-
-template <class Scalar>
-void eigensystem(benchmark::State& state) {
-  const Index size = state.range(0);
-  const Matrix<Scalar> matrix = noise<Scalar>(size, size);
-  for (auto _ : state) benchmark::DoNotOptimize(symmetric_eigen(matrix));
-  // The reduction, the merges and the way back take 4/3, 4/3 and 2 times n³.
-  report_flops<Scalar>(state, 14.0 / 3 * size * size * size);
-}
-
-BENCHMARK(eigensystem<float>)->Arg(20)->Arg(200)->Arg(1000)->Unit(benchmark::kMicrosecond);
-BENCHMARK(eigensystem<double>)->Arg(20)->Arg(200)->Arg(1000)->Unit(benchmark::kMicrosecond);
-
-// The inner step of the SVD: AᵀA·x in single precision, on a matrix stored in double.
+// The inner step of the SVD: AᵀA·x in floats or in integers, on a matrix stored in double.
+template <bool InIntegers>
 void dense_normal_product(benchmark::State& state) {
   const Index rows = state.range(0), cols = state.range(1), width = state.range(2);
   const RowMatrix<double> matrix = noise<double>(rows, cols);
   Context context(static_cast<int>(state.range(3)));
-  const auto normal = dense_operator<double>(matrix)->rounded(context);
+  const auto exact = dense_operator<double>(matrix);
+  const auto normal = InIntegers ? exact->quantized() : exact->rounded(context);
+  if (!normal) return state.SkipWithError("this variant has no integer products");
   const RowMatrix<float> x = noise<float>(normal->size(), width);
   RowMatrix<float> out = x;
+  normal->apply_normal(context, x, out);  // which may make a copy
   for (auto _ : state) normal->apply_normal(context, x, out);
   report_flops<float>(state, 4.0 * rows * cols * width, context.threads());
 }
 
-BENCHMARK(dense_normal_product)
-    ->ArgNames({"rows", "cols", "block", "threads"})
-    ->ArgsProduct({{4000}, {2000}, {16, 32}, {1, 2}})
-    ->ArgsProduct({{2000}, {4000}, {16, 32}, {1, 2}})
-    ->UseRealTime()
-    ->Unit(benchmark::kMillisecond);
+void normal_shapes(benchmark::internal::Benchmark* benchmark) {
+  benchmark->ArgNames({"rows", "cols", "block", "threads"})
+      ->ArgsProduct({{4000}, {2000}, {16, 32}, {1, 2}})
+      ->ArgsProduct({{2000}, {4000}, {16, 32}, {1, 2}})
+      ->UseRealTime()
+      ->Unit(benchmark::kMillisecond);
+}
+
+BENCHMARK(dense_normal_product<false>)->Name("dense_normal_product")->Apply(normal_shapes);
+BENCHMARK(dense_normal_product<true>)->Name("integer_normal_product")->Apply(normal_shapes);
 
 void sparse_normal_product(benchmark::State& state) {
   constexpr Index kBlock = 16;
@@ -77,6 +54,7 @@ void sparse_normal_product(benchmark::State& state) {
   const RowMatrix<float> x = noise<float>(matrix->size(), kBlock);
   RowMatrix<float> out = x;
   Context context(static_cast<int>(state.range(3)));
+  matrix->apply_normal(context, x, out);  // which makes the tiles
   for (auto _ : state) matrix->apply_normal(context, x, out);
   report_flops<float>(state, 4.0 * values.size() * kBlock, context.threads());
   report_observations(state, values.size());

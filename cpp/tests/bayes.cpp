@@ -44,6 +44,29 @@ TEST(Bayes, StaysFiniteOnThinShapesAndEmptyRows) {
   }
 }
 
+TEST(Bayes, TellsBlocksAndBandsFromARandomPattern) {
+  Context context(kThreads);
+  const auto links_of = [&](const auto& is_seen) {
+    Sample sample{131, 131};  // whose last row and column stay empty
+    for (Index cell = 0; cell < 130 * 130; ++cell) {
+      if (is_seen(cell / 130, cell % 130)) sample.add(cell / 130, cell % 130, cell % 7);
+    }
+    return bayes::find_links(context, bayes::lay_out(context, sample));
+  };
+  const auto blocks = links_of([](Index row, Index col) { return row % 2 == col % 2; }).blocks;
+  ASSERT_EQ(blocks[0].size(), 131);
+  EXPECT_TRUE(blocks[0][0] == blocks[1][2] && blocks[0][0] != blocks[1][1] && blocks[0][130] == -1);
+
+  const auto places =
+      links_of([](Index row, Index col) { return std::abs(row - col) < 20; }).places;
+  ASSERT_EQ(places[0].size(), 131);
+  EXPECT_LT(places[0][0] * places[0][129], 0);
+
+  const auto none =
+      links_of([](Index row, Index col) { return mix_bits(row << 8 | col) % 3 == 0; });
+  EXPECT_EQ(none.blocks[0].size() + none.places[0].size(), 0);
+}
+
 // The posterior mean z solves z = Σ design_j·(value − design_j·z).
 TEST(Bayes, RegressedRowsSolveTheirNormalEquations) {
   Context context(kThreads);

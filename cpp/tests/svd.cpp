@@ -1,4 +1,5 @@
 #include "svd/randomized_svd.hpp"
+#include "svd/tiled_normal.hpp"
 #include "tests/support.hpp"
 
 namespace malocate {
@@ -71,6 +72,45 @@ TEST(Svd, FindsTripletsOfSparsePlusLowRankMatrices) {
     const RowMatrix<double> left = random_matrix(rows, 3, 1), right = random_matrix(cols, 3, 2);
     expect_singular_triplets(*sparse_operator<double>(sparse.matrix(), left, right),
                              sparse.dense + plain_product(left, right.transpose()), 5);
+  }
+}
+
+// The products are compared with two exact ones, relative to the largest entry.
+void expect_normal_products(Normal<float>& normal, const Matrix<double>& tall, double accuracy) {
+  Context context(kThreads);
+  for (const Index width : {1, 16, 37}) {
+    const RowMatrix<float> x = random_matrix<float>(tall.cols(), width);
+    RowMatrix<float> out(tall.cols(), width);
+    normal.apply_normal(context, x, out);
+    const auto expected = plain_product(tall.transpose(), plain_product(tall, x.cast<double>()));
+    EXPECT_LT(distance(out.cast<double>(), expected), accuracy * expected.cwiseAbs().maxCoeff());
+  }
+}
+
+TEST(Svd, TiledProductsMatchDenseOnes) {
+  Context context(kThreads);
+  for (const auto& [rows, cols] : {std::pair{1601, 1025}, {1025, 1537}}) {
+    const SkewedRows sparse(rows, cols);
+    const Matrix<double> tall = rows > cols ? sparse.dense : sparse.dense.transpose();
+    for (const auto& compressed : {sparse.matrix(), sparse.transposed()}) {
+      const auto normal = tiled_normal(context, compressed);
+      ASSERT_TRUE(normal);
+      expect_normal_products(*normal, tall, 1e-5);
+    }
+  }
+}
+
+// Entries of equal size bring the integer sums closest to overflow.
+TEST(Svd, IntegerProductsMatchDenseOnes) {
+  if (!QuantizedMatrix::is_supported()) GTEST_SKIP();
+  Context context(kThreads);
+  for (const Matrix<double>& tall :
+       {random_matrix(2101, 259), Matrix<double>::Ones(300, 257).eval()}) {
+    const RowMatrix<double> by_rows = tall;
+    expect_normal_products(*dense_operator<double>(by_rows)->quantized(), tall, 1e-3);
+    const Matrix<float> formed = dense_operator<double>(tall)->quantized()->form(context);
+    const auto expected = plain_product(tall.transpose(), tall);
+    EXPECT_LT(distance(formed.cast<double>(), expected), 1e-3 * expected.maxCoeff());
   }
 }
 
