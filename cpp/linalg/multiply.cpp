@@ -53,9 +53,19 @@ struct Job {
   }
 };
 
-// Where a is stored by columns, each step of a sum is on another page, which defeats the hardware.
-struct PrefetchLaterRows {
-  void operator()(const void* a) const { packs::prefetch(a, 192); }
+// The hardware does not foresee the jump to the next tile's rows of a. Where a is stored by columns
+// they are a little further along each column, and otherwise one of them is fetched at each step.
+class PrefetchLaterRows {
+ public:
+  template <class Scalar>
+  explicit PrefetchLaterRows(View<const Scalar> a)
+      : stride_(a.col_stride == 1 ? a.row_stride * sizeof(Scalar) : 0),
+        first_(a.col_stride == 1 ? tile::kRows * stride_ : 192) {}
+
+  void operator()(const void* a) { packs::prefetch(a, first_ + step_++ % tile::kRows * stride_); }
+
+ private:
+  std::size_t stride_, first_, step_ = 0;
 };
 
 // A last strip one register wide would run at half speed, so the last two share their columns.
@@ -84,6 +94,7 @@ void run_block(const Job<Scalar, Stored>& job) {
   const bool packs_b = kRounds || job.b.col_stride != 1 || cols != padded ||
                        (job.b.row_stride > 2 * kStrip<Scalar> && rows > 4 * tile::kRows);
   const bool streams = (scattered && !packs_a) || (!packs_b && job.b.row_stride > kDepth);
+  const bool is_distant = job.a.col_stride == 1 && rows * depth * sizeof(Stored) > kBlockBytes;
   const Index most = streams ? kStreams : one_strip && !packs_a ? 4 * kDepth : kDepth;
   const Index step = ceil_div(depth, ceil_div(depth, most));
   Scalar* const packed_b = workspace<Scalar>();
@@ -121,8 +132,8 @@ void run_block(const Job<Scalar, Stored>& job) {
           if constexpr (!kRounds) {
             if (!packs_b) product.b = &job.b(inner, col), product.b_stride = job.b.row_stride;
           }
-          if (scattered && !packs_a) {
-            tile::compute_rows(product, PrefetchLaterRows{});
+          if (!packs_a && (scattered || (is_distant && col == 0))) {
+            tile::compute_rows(product, PrefetchLaterRows(a));
           } else {
             tile::compute_rows(product, tile::NoPrefetch{});
           }

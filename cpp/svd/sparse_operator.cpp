@@ -20,6 +20,8 @@ using simd::Pack;
 constexpr Index kTaskEntries = 1 << 15;
 // A scattering task has its own sums to clear and add up, which this many entries for each repay.
 constexpr Index kEntriesPerSum = 96;
+// From this many entries, a second thread is worth its sums however large they are.
+constexpr Index kThreadedScatter = 1 << 18;
 // An entry's random access, in multiply-adds of a dense product.
 constexpr double kEntryCost = 5;
 
@@ -180,12 +182,18 @@ class SparseOperator final : public Operator<Scalar> {
       pack(x, padded_.data(), Kernel::kWidth);
       source = padded_.data();
     }
+    const Index least = entries() < kThreadedScatter ? 1 : 2;
     const Index repaid =
-        scatters ? std::clamp<Index>(entries() / kEntriesPerSum / out.rows, 2, 16) : 64;
+        scatters ? std::clamp<Index>(entries() / kEntriesPerSum / out.rows, least, 16) : 64;
     const Index tasks = std::max<Index>(std::min(entries() / kTaskEntries, repaid) & ~1, 1);
+    const bool in_place = tasks == 1 && out.cols == Kernel::kWidth && out.row_stride == out.cols;
     if (scatters) sums_.resize(tasks);
     context.for_each(tasks, [&](Index task, int) {
-      Scalar* sums = scatters ? sums_[task].setZero(out.rows, Kernel::kWidth).data() : nullptr;
+      Scalar* sums = out.data;
+      if (scatters) {
+        if (!in_place) sums_[task].resize(out.rows, Kernel::kWidth), sums = sums_[task].data();
+        std::fill_n(sums, out.rows * Kernel::kWidth, 0);
+      }
       const Index last = first_line(task + 1, tasks);
       for (Index i = first_line(task, tasks); i < last; ++i) {
         const Index start = sparse_.starts[i];
@@ -205,7 +213,7 @@ class SparseOperator final : public Operator<Scalar> {
         }
       }
     });
-    if (scatters) add_up<Scalar>(context, sums_, out);
+    if (scatters && !in_place) add_up<Scalar>(context, sums_, out);
   }
 
   RowMatrix<Scalar> own_values_, own_left_, own_right_;
