@@ -133,6 +133,7 @@ py::tuple krige(const py::object& cells, const py::object& given_kernel,
   read(given_kernel, "col_reach", kernel.reach[1]);
   read(given_kernel, "smoothness", kernel.smoothness);
   read(given_kernel, "nugget", kernel.nugget);
+  read(given_kernel, "elongation", kernel.elongation);
   auto kriged = run_unlocked(n_threads, py::none(), [&](Context& context) {
     return field::krige(context, known, kernel, as_span(rows), as_span(cols));
   });

@@ -1,6 +1,8 @@
 #include "field/kriging.hpp"
 
 #include <algorithm>
+#include <numbers>
+#include <numeric>
 #include <stdexcept>
 
 #include "bayes/lanes.hpp"
@@ -13,6 +15,9 @@ using bayes::broadcast, bayes::in_triangle, bayes::kLanes, bayes::Pack;
 constexpr Index kNeighbours = 20;
 // Beyond this distance the covariance is below a thousandth.
 constexpr float kHorizon = 9;
+constexpr Index kDirections = 6, kMostColumns = 2;
+// Keeps the weighted sums within float32.
+constexpr float kMostLogOdds = 40;
 constexpr Index kCellsPerTask = 256, kCellsPerCheckpoint = 1 << 16;
 
 struct Neighbour {
@@ -84,49 +89,108 @@ class Search {
   Index count_ = 0;
 };
 
+using Column = std::array<Pack, kNeighbours>;
+
 // The neighbours of one cell in each lane.
 struct Batch {
   Pack down[kNeighbours] = {}, across[kNeighbours] = {}, present[kNeighbours] = {};
   std::int64_t cells[kNeighbours][kLanes] = {};
 };
 
-void solve(const Batch& batch, const Known& known, const Kernel& kernel, Index first, Index count,
-           Kriged& out) {
-  const auto covariance = [&](Pack down, Pack across) {
-    const Pack distance = bayes::sqrt(down * down + across * across);
-    return (1 + kernel.smoothness * distance) * bayes::exp(-distance);
-  };
-  Pack factor[in_triangle(kNeighbours, 0)], weights[kNeighbours], present{}, explained{};
-  for (Index i = 0; i < kNeighbours; ++i) {
-    for (Index j = 0; j < i; ++j) {
-      factor[in_triangle(i, j)] = batch.present[i] * covariance(batch.down[i] - batch.down[j],
-                                                                batch.across[i] - batch.across[j]);
-    }
-    factor[in_triangle(i, i)] = broadcast(1 + kernel.nugget);
-    weights[i] = batch.present[i] * covariance(batch.down[i], batch.across[i]);
-    present += batch.present[i];
-  }
-  bayes::factorise_lanes(factor, kNeighbours);
-  bayes::forward_lanes(factor, kNeighbours, weights);
-  for (const Pack weight : weights) explained += weight * weight;
+// A metric of unit determinant: distance² = down²·[0] + down·across·[1] + across²·[2].
+using Shape = std::array<float, 3>;
 
-  for (Index column = 0; column < known.values.cols(); ++column) {
-    Pack values[kNeighbours] = {}, mean{}, energy{};
+std::vector<Shape> shapes_of(const Kernel& kernel) {
+  std::vector<Shape> shapes{{1, 0, 1}};
+  for (Index at = 0; kernel.elongation > 1 && at < kDirections; ++at) {
+    const float angle = 2 * std::numbers::pi_v<float> * static_cast<float>(at) / kDirections;
+    const float inverse = 1 / kernel.elongation;
+    const float mean = (kernel.elongation + inverse) / 2, half = (kernel.elongation - inverse) / 2;
+    shapes.push_back(
+        {mean + half * std::cos(angle), 2 * half * std::sin(angle), mean - half * std::cos(angle)});
+  }
+  return shapes;
+}
+
+// The process under one shape, given a batch's neighbours.
+class Conditional {
+ public:
+  Conditional(const Batch& batch, const Kernel& kernel, const Shape& shape) {
+    const auto covariance = [&](Pack down, Pack across) {
+      const Pack distance =
+          bayes::sqrt(down * (shape[0] * down + shape[1] * across) + shape[2] * across * across);
+      return (1 + kernel.smoothness * distance) * bayes::exp(-distance);
+    };
     for (Index i = 0; i < kNeighbours; ++i) {
-      for (Index lane = 0; lane < count; ++lane) {
-        if (batch.present[i][lane]) values[i][lane] = known.values(batch.cells[i][lane], column);
+      for (Index j = 0; j < i; ++j) {
+        factor_[in_triangle(i, j)] =
+            batch.present[i] *
+            covariance(batch.down[i] - batch.down[j], batch.across[i] - batch.across[j]);
+      }
+      factor_[in_triangle(i, i)] = broadcast(1 + kernel.nugget);
+      weights_[i] = batch.present[i] * covariance(batch.down[i], batch.across[i]);
+    }
+    bayes::factorise_lanes(factor_, kNeighbours);
+    bayes::forward_lanes(factor_, kNeighbours, weights_.data());
+  }
+
+  Pack doubt() const { return bayes::max(1 - dot(weights_, weights_), Pack{}); }
+
+  // The predicted value, and the whitened square of the neighbours' `values`.
+  std::pair<Pack, Pack> predict(Column values) const {
+    bayes::forward_lanes(factor_, kNeighbours, values.data());
+    return {dot(weights_, values), dot(values, values)};
+  }
+
+  // Of `count` values with that square, under the variance that suits them best.
+  Pack log_likelihood(Pack count, Pack square) const {
+    Pack sum = -count / 2 * bayes::log(square + 1e-20f);
+    for (Index i = 0; i < kNeighbours; ++i) sum += bayes::log(factor_[in_triangle(i, i)]);
+    return sum;
+  }
+
+ private:
+  static Pack dot(const Column& a, const Column& b) {
+    return std::inner_product(a.begin(), a.end(), b.begin(), Pack{});
+  }
+
+  Pack factor_[in_triangle(kNeighbours, 0)];
+  Column weights_;
+};
+
+// Averages over the shapes, each weighted by how well it explains the neighbours' first values.
+void solve(const Batch& batch, const Known& known, const Kernel& kernel,
+           std::span<const Shape> shapes, Index first, Index count, Kriged& out) {
+  const Index columns = known.values.cols();
+  Column values[kMostColumns] = {};
+  Pack present{};
+  for (Index i = 0; i < kNeighbours; ++i) {
+    present += batch.present[i];
+    for (Index lane = 0; lane < count; ++lane) {
+      for (Index column = 0; column < columns && batch.present[i][lane]; ++column) {
+        values[column][i][lane] = known.values(batch.cells[i][lane], column);
       }
     }
-    bayes::forward_lanes(factor, kNeighbours, values);
-    for (Index i = 0; i < kNeighbours; ++i) {
-      mean += weights[i] * values[i], energy += values[i] * values[i];
+  }
+  Pack means[kMostColumns] = {}, doubt{}, energy{}, total{}, first_likelihood{};
+  for (const Shape& shape : shapes) {
+    const Conditional given(batch, kernel, shape);
+    const auto [mean, square] = given.predict(values[0]);
+    const Pack likelihood = shapes.size() > 1 ? given.log_likelihood(present, square) : Pack{};
+    if (&shape == shapes.data()) first_likelihood = likelihood;
+    const Pack weight =
+        bayes::exp(bayes::min(likelihood - first_likelihood, broadcast(kMostLogOdds)));
+    total += weight, doubt += weight * given.doubt(), energy += weight * square;
+    for (Index column = 0; column < columns; ++column) {
+      means[column] += weight * (column == 0 ? mean : given.predict(values[column]).first);
     }
-    for (Index lane = 0; lane < count; ++lane) {
-      out.means(first + lane, column) = mean[lane];
-      if (column > 0) continue;
-      out.doubts[first + lane] = std::max(1 - explained[lane], 0.0f);
-      out.energies[first + lane] = energy[lane] / std::max(present[lane], 1.0f);
+  }
+  for (Index lane = 0; lane < count; ++lane) {
+    for (Index column = 0; column < columns; ++column) {
+      out.means(first + lane, column) = means[column][lane] / total[lane];
     }
+    out.doubts[first + lane] = doubt[lane] / total[lane];
+    out.energies[first + lane] = energy[lane] / total[lane] / std::max(present[lane], 1.0f);
   }
 }
 
@@ -140,7 +204,7 @@ void check(const Known& known, const Kernel& kernel, std::span<const std::int64_
         known.starts.size() == known.positions[0].size() + 1 && known.starts.front() == 0 &&
         std::ranges::is_sorted(known.starts) && known.starts.back() == std::ssize(known.cols) &&
         known.values.rows() == std::ssize(known.cols) && known.values.cols() > 0 &&
-        kernel.reach[0] >= 0 && kernel.reach[1] > 0)) {
+        known.values.cols() <= kMostColumns && kernel.reach[0] >= 0 && kernel.reach[1] > 0)) {
     throw std::invalid_argument("the cells do not match the field");
   }
 }
@@ -151,6 +215,7 @@ Kriged krige(Context& context, const Known& known, const Kernel& kernel,
              std::span<const std::int64_t> rows, std::span<const std::int64_t> cols) {
   check(known, kernel, rows, cols);
   const Index size = std::ssize(rows);
+  const std::vector<Shape> shapes = shapes_of(kernel);
   Kriged out{RowMatrix<double>(size, known.values.cols()), Vector<double>(size),
              Vector<double>(size)};
   for (Index done = 0; done < size; done += kCellsPerCheckpoint) {
@@ -168,7 +233,7 @@ Kriged krige(Context& context, const Known& known, const Kernel& kernel,
             batch.present[i][lane] = 1, batch.cells[i++][lane] = near.cell;
           }
         }
-        solve(batch, known, kernel, first, count, out);
+        solve(batch, known, kernel, shapes, first, count, out);
       }
     });
   }

@@ -10,7 +10,7 @@
 
 namespace malocate::field {
 
-// Cells in compressed rows, each row sorted by column, with one or more values for each.
+// Cells in compressed rows, each row sorted by column, with one or two values for each.
 struct Known {
   std::span<const std::int64_t> starts, cols;
   Eigen::Map<const RowMatrix<float>> values;
@@ -25,6 +25,9 @@ struct Kernel {
   float smoothness;
   // The variance of an observation about the field, whose own variance is 1.
   float nugget;
+  // Above 1, the field may run this many times further in one direction than across it, as it does
+  // along an edge. Each cell's neighbours show which direction, if any.
+  float elongation = 1;
 };
 
 struct Kriged {

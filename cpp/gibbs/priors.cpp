@@ -12,6 +12,8 @@ constexpr float kPriorSpread = 0.05f;
 // Bounds on the log of a line's variance over the typical one. A line of equal values would
 // otherwise lose all its noise, and outweigh every other.
 constexpr float kLeastLog = -4, kMostLog = 8;
+// A market with this many well-seen lines takes half of their spread from the other markets.
+constexpr float kLinesOfOwnSpread = 100;
 constexpr int kNewtonSteps = 3;
 
 }  // namespace
@@ -59,7 +61,20 @@ float Scales::draw(const Array& counts, const Array& squares, Variates& variates
   logs_ = logs_.max(kLeastLog).min(kMostLog);
   means -= common * resolved;
   spread_ = std::min((means.square().sum() + kPriorSpread) / evidence, kMostLog);
+  evidence_ = evidence;
   return std::exp(common);
+}
+
+void Scales::pool(std::span<Scales* const> markets) {
+  float evidence = 0, spread = 0;
+  for (const Scales* scales : markets) {
+    evidence += scales->evidence_;
+    spread += scales->evidence_ * scales->spread_;
+  }
+  for (Scales* scales : markets) {
+    const float share = kLinesOfOwnSpread / (kLinesOfOwnSpread + scales->evidence_);
+    scales->spread_ += share * (spread / evidence - scales->spread_);
+  }
 }
 
 }  // namespace malocate::gibbs

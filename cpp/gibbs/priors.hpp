@@ -1,6 +1,8 @@
 // The small hierarchical priors that the sampler is built from.
 #pragma once
 
+#include <span>
+
 #include "gibbs/variates.hpp"
 
 namespace malocate::gibbs {
@@ -39,9 +41,12 @@ class Scales {
   // Returns the common factor that was taken out, which the variance itself must take up.
   float draw(const Array& counts, const Array& squares, Variates& variates);
 
+  // Draws together the spreads of several markets, since one with few lines cannot learn its own.
+  static void pool(std::span<Scales* const> markets);
+
  private:
   Array logs_;
-  float spread_ = 0.1f;
+  float spread_ = 0.1f, evidence_ = 1;
 };
 
 }  // namespace malocate::gibbs

@@ -56,7 +56,7 @@ class Side {
       }
     }
     for (const Term& term : terms) {
-      if (term.side != side || term.links.size() > 0 || term.basis.size() > 0) continue;
+      if (term.side != side || !term.is_sharing()) continue;
       sharing_ = &term;
       shared_scales_ = Scales(term.size);
     }
@@ -123,6 +123,9 @@ class Side {
       noises[market] = chain.noise;
     }
     noises_.learn(noises, variates_);
+    std::vector<Scales*> scales;
+    for (Chain& chain : chains_) scales.push_back(&chain.sides[side_].noise_scales);
+    Scales::pool(scales);
   }
 
   // A line that is noisy in one market tends to be so in the others.

@@ -40,6 +40,8 @@ struct Term {
   // The nodes' covariance is basis·diag(variances)·basisᵀ, with an orthonormal basis.
   RowMatrix<float> basis;
   Vector<float> variances;
+
+  bool is_sharing() const { return links.size() == 0 && basis.size() == 0; }
 };
 
 struct Schedule {

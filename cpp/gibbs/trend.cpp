@@ -7,6 +7,9 @@ namespace {
 
 using bayes::in_triangle;
 
+// Of a coordinate's variance at the start, what a shared line keeps as its own.
+constexpr float kLeastOwnShare = 0.02f;
+
 // A draw of the nodes, and its squared length under their prior, which has `count` dimensions.
 struct NodeDraw {
   Array values;
@@ -113,6 +116,28 @@ Trend::Trend(std::vector<Chain>& chains, const std::vector<Term>& terms, int sid
         part.gains[at] = std::sqrt(chains[tie.markets[at]].sides[side].variances[k]);
       }
       part.population.learn(part.gains, variates);
+    }
+  }
+  for (const Tie& tie : ties_) {
+    if (tie.term->is_sharing()) narrow_own_parts(tie);
+  }
+}
+
+// The own parts start only as wide as lines at one node differ, since they are slow to shrink.
+void Trend::narrow_own_parts(const Tie& tie) {
+  for (Index k = 0; k < std::ssize(centres_); ++k) {
+    Array sums = Array::Zero(tie.term->size), counts = sums;
+    float square = 0;
+    for (std::size_t at = 0; at < tie.markets.size(); ++at) {
+      const Lines& lines = chains_[tie.markets[at]].sides[side_];
+      const Array values = lines.values.col(k).head(lines.size()).array() - lines.centres[k];
+      sums(tie.nodes[at]) += values, counts(tie.nodes[at]) += 1, square += values.square().sum();
+    }
+    const float within = square - (sums.square() / counts.max(1)).sum();
+    const float share = within / (counts - 1).max(0).sum() / (square / counts.sum());
+    for (const Index market : tie.markets) {
+      chains_[market].sides[side_].variances[k] *=
+          std::fmin(std::fmax(share, kLeastOwnShare), 1.0f);
     }
   }
 }

@@ -36,6 +36,7 @@ class Trend {
     Array precision, slope, loose_precision, loose_slope, trend, own;
   };
 
+  void narrow_own_parts(const Tie& tie);
   void read_pull(Index market, Index k);
   void draw_centres(Index k, Variates& variates);
   void draw_part(Tie& tie, Part& part, Variates& variates);

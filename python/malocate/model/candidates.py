@@ -11,8 +11,8 @@ from .pool import Pool
 from .search import Runner
 from .selection import Candidate
 from .structure import Structure
-from .table import Table
-from .view import View, best_views
+from .table import OWN_UNITS, Table
+from .view import View, best_views, common_view
 
 #: Markets whose stacked fit has this share of their own error need not be tried alone.
 _PLAINLY_ALIKE = 0.9
@@ -54,7 +54,21 @@ def candidates_for(
             [plan_alone(table, view, structure) for table, view in zip(tables, views, strict=True)]
             for views in zip(*map(own_views, plain), strict=False)
         )
+    if (
+        len(tables) == 1
+        and structure.is_smooth
+        and _bars_field(tables[0], own_views(0)[0], structure)
+    ):
+        view = common_view(tables[0], None, runner) if plain[0].units.axis is not None else plain[0]
+        candidates.append([plan_alone(tables[0], view, structure)])
     return candidates
+
+
+def _bars_field(table: Table, view: View, structure: Structure) -> bool:
+    """Levels of a latent value take no field, and units for each line would break one up."""
+    if view.likelihood.link == "probit":
+        return all(structure.ordered) or not any(structure.ordered)
+    return view.units.axis is not None and table.unevenness <= OWN_UNITS
 
 
 def _error_alone(

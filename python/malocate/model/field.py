@@ -14,8 +14,14 @@ from ..data.observations import Observations
 
 #: The kernel's logs are searched by steps of these sizes, each until it stops paying.
 _STEPS = (1.2, 0.5)
-#: A step must lower the error by this share, and the whole field by `_WORTHWHILE`.
-_GAIN, _WORTHWHILE = 0.001, 0.01
+#: The steps scale the field, stretch it, and change its nugget and its smoothness.
+_MOVES = np.array([[1, 1, 0, 0], [0.5, -0.5, 0, 0], [0, 0, 1.5, 0], [0, 0, 0, 0.75]])
+#: On photographs 2 gains half as much, and 5 no more.
+_ELONGATION = 3.0
+#: A step must lower the error by this share, and by its standard error.
+_GAIN = 0.001
+#: The field must remove this share of the error, as it makes each prediction slower.
+_WORTHWHILE = 0.01
 #: Less would leave float32 no digits for the solve.
 _LEAST_NUGGET = 1e-4
 #: The most that the neighbours' own variance counts against the model's.
@@ -29,6 +35,7 @@ class Kernel(NamedTuple):
     col_reach: float
     smoothness: float
     nugget: float
+    elongation: float = 1.0
 
 
 class Order(NamedTuple):
@@ -122,41 +129,59 @@ class Trial(NamedTuple):
 
 
 class Tuning(NamedTuple):
-    error: float
     kernel: Kernel
     trust: float
 
 
-def tune(trials: Sequence[Trial], both_axes: bool, n_threads: int) -> Tuning | None:
+class _Attempt(NamedTuple):
+    #: The squared error on each held-out cell.
+    squares: Floats
+    logs: Floats
+    tuning: Tuning
+
+    def unless(self, rival: _Attempt) -> _Attempt:
+        """The `rival`, if it is better by more than chance."""
+        gains = self.squares - rival.squares
+        chance = gains.std() / math.sqrt(len(gains))
+        return rival if gains.mean() > max(chance, _GAIN * self.squares.mean()) else self
+
+
+def tune(trials: Sequence[Trial], n_threads: int) -> Tuning | None:
     """The kernel and trust with the least held-out error, unless the fit alone does as well."""
     wanted = np.concatenate([np.column_stack([x.scores, x.fitted]) for x in trials])
 
-    def attempt(logs: Floats) -> Tuning:
-        reach, skew, nugget, smoothness = logs
-        kernel = Kernel(
-            math.exp(reach + skew) if both_axes else 0.0,
-            math.exp(reach - skew),
-            min(max(smoothness, 0), 1),
-            max(math.exp(nugget), _LEAST_NUGGET),
-        )
+    def attempt(logs: Floats, elongation: float = 1.0) -> _Attempt:
+        rows, cols, nugget, smoothness = logs
+        nugget, smoothness = max(math.exp(nugget), _LEAST_NUGGET), min(max(smoothness, 0), 1)
+        kernel = Kernel(math.exp(rows), math.exp(cols), smoothness, nugget, elongation)
         kriged = [x.cells.krige(kernel, x.rows, x.cols, n_threads)[0] for x in trials]
         # Kriging is linear, so the best trust is a regression of what it misses of each.
         scores, fitted = (wanted - np.concatenate(kriged)).T
         trust = float(np.clip(scores @ fitted / (fitted @ fitted or 1), 0, 1))
-        return Tuning(float(np.mean((scores - trust * fitted) ** 2)), kernel, trust)
+        return _Attempt((scores - trust * fitted) ** 2, logs, Tuning(kernel, trust))
 
-    first = trials[0].cells
-    gap = (len(first.row_ranks) * len(first.col_ranks) / len(first.cols)) ** (1 / (1 + both_axes))
-    # Rough and faint, as residuals are; or smooth and clear, as pictures are.
-    starts = np.array([[math.log(2 * gap), 0, 0.5, 0], [math.log(6 * gap), 0, -3, 0]])
-    best, logs = min(((attempt(x), x) for x in starts), key=lambda pair: pair[0].error)
-    moves = np.diag([1, 0.5, 1.5, 0.75])[[True, both_axes, True, True]]
+    cells = trials[0].cells
+    area = math.log(len(cells.row_ranks) * len(cells.col_ranks) / len(cells.cols))
+    near, far = area / 2 + math.log(3), area / 2 + math.log(8)
+    starts = [
+        [far, far, -3.5, 0],  # smooth and clear, as pictures are
+        [near, near, 0.5, 0],  # rough and faint, as residuals are
+        [-math.inf, area + 1, 0, 0],  # along the rows alone
+        [area + 1, -1, 0, 0],  # down the columns alone
+    ]
+    best = attempt(np.array(starts[0]))
+    for start in starts[1:]:
+        best = best.unless(attempt(np.array(start)))
+    is_flat = bool(best.tuning.kernel.row_reach)
+    moves = _MOVES if is_flat else np.delete(_MOVES, 1, axis=0)
     for move in (step * move for step in _STEPS for move in moves):
         for sign in (1, -1):
             before = best
-            while (rival := attempt(logs + sign * move)).error < (1 - _GAIN) * best.error:
-                best, logs = rival, logs + sign * move
+            while (rival := best.unless(attempt(best.logs + sign * move))) is not best:
+                best = rival
             if best is not before:
                 break
+    if is_flat:
+        best = attempt(best.logs, _ELONGATION).unless(best)
     alone = np.mean((wanted[:, 0] - wanted[:, 1]) ** 2)
-    return best if best.error < (1 - _WORTHWHILE) * alone else None
+    return best.tuning if best.squares.mean() < (1 - _WORTHWHILE) * alone else None

@@ -13,7 +13,7 @@ from .sampling import MOST_RANK, POPULATION_DRAWS, Schedule, sampled_mean, sampl
 from .search import Runner, Start
 from .selection import run, select, smooth_field
 from .structure import Structure, find_structure
-from .table import Table
+from .table import SHORT_LINE, Table
 from .view import View, normal_posterior, plain_view
 
 #: For each method, the chain that judges a model on a fold, and the chain that fits it.
@@ -21,10 +21,11 @@ SCHEDULES = {
     "auto": (Schedule(4, 10, 0), Schedule(10, 60, POPULATION_DRAWS)),
     "steering": (Schedule(4, 8, 0), Schedule(6, 20, POPULATION_DRAWS)),
 }
-#: Leave-one-out errors are approximate, and too small in lines with fewer observations than this.
-_SHORT_LINE = 8
 #: The share of each cell beyond which a fit has barely enough of them.
 _TIGHT = 0.65
+#: Where markets have fewer observations than this, the strengths of sharing and of features are
+#: slow to settle and sweeps are cheap, so the chain is so many times longer.
+_SMALL_MARKET, _PATIENCE = 8000, 3
 #: Enough to average the noise over.
 _TYPICAL_CELLS = 500
 
@@ -63,11 +64,12 @@ def fit_group(
         return [_finished(table, view, normal_posterior(table, view)) for table, view in pairs]
     schedules = SCHEDULES["steering" if is_fast else method]
     candidate, smoothing, calibration, quick_share = select(
-        tables, candidates, structure.ordered, schedules, runner.within(0.15, 0.4)
+        tables, candidates, structure, schedules, runner.within(0.15, 0.4)
     )
-    summaries = run(
-        candidate, [table.data for table in tables], schedules[1], runner.within(0.4, 0.99)
-    )
+    final = schedules[1]
+    if (len(candidate) < len(tables) or any(structure.described)) and _are_small(tables):
+        final = Schedule(_PATIENCE * final.warm_up, _PATIENCE * final.sweeps, final.draws)
+    summaries = run(candidate, [table.data for table in tables], final, runner.within(0.4, 0.99))
     views = [(view, plan.is_plain) for plan in candidate for view in plan.views]
     has_borrowed = bool(structure) or len(candidate) < len(tables)
     results = []
@@ -85,6 +87,10 @@ def fit_group(
     return results
 
 
+def _are_small(tables: Sequence[Table]) -> bool:
+    return sum(len(table.data) for table in tables) < _SMALL_MARKET * len(tables)
+
+
 def _is_settled(table: Table, view: View) -> bool:
     """Whether the sampler could add nothing to the quick fit."""
     found = view.found
@@ -94,7 +100,7 @@ def _is_settled(table: Table, view: View) -> bool:
         return True  # exact
     if found.factors[0].shape[1] > MOST_RANK and found.textbook:
         return True
-    has_long_lines = found.cells >= _SHORT_LINE * max(table.data.shape)
+    has_long_lines = found.cells >= SHORT_LINE * max(table.data.shape)
     # Holding cells out of a fit that absorbs most of each would lose it its rank.
     is_tight = found.freedom > _TIGHT * found.cells
     return (found.textbook or is_tight) and has_long_lines and not len(table.likelihood.levels)

@@ -46,8 +46,7 @@ class Pool(NamedTuple):
         }
         step = 1 + sum(len(tables[at].data) for at in members) // _MOST_VALUES * (axis is None)
         data = stacked({at: tables[at].data[::step] for at in members}, nodes)
-        limits = np.array([tables[at].likelihood.limits for at in members])
-        likelihood = replace(lead.likelihood, limits=np.array([limits.min(), limits.max()]))
+        likelihood = lead.likelihood.admitting(data)
         if likelihood.limits[0] < 0 and not len(likelihood.levels):
             likelihood = replace(likelihood, kind="real")
         found = plain[leader].found._replace(repeat_variance=np.inf, blocks=_NO_BLOCKS)

@@ -62,7 +62,7 @@ class Choice(NamedTuple):
 def select(
     tables: Sequence[Table],
     candidates: Sequence[Candidate],
-    ordered: Sequence[bool],
+    structure: Structure,
     schedules: tuple[Schedule, Schedule],
     runner: Runner,
 ) -> Choice:
@@ -90,19 +90,20 @@ def select(
         return sum(map(_squared_error, splits, laws, strict=True))
 
     losses = [loss(*trial[1:]) for trial in trials]
-    candidate, splits, laws = trials[int(np.argmin(losses))]
-    smoothing = None
-    if any(ordered):
-        # The probit link takes no field, so the best of the others gets to try one.
-        for at in np.argsort(losses, kind="stable"):
-            rival, rival_splits, _ = trials[at]
-            if all(split.view.likelihood.link != "probit" for split in rival_splits):
-                found = _smoothing(rival_splits, ordered, runner.n_threads)
-                smooth_laws = [_latent(split, found) for split in rival_splits] if found else []
-                if found and loss(rival_splits, smooth_laws) < min(losses):
-                    candidate, splits, laws, smoothing = rival, rival_splits, smooth_laws, found
-                break
-    return Choice(candidate, *_calibrated(smoothing, splits, laws), shares[int(np.argmin(losses))])
+    best = int(np.argmin(losses))
+    (_, splits, laws), least, smoothing = trials[best], losses[best], None
+    # The probit link takes no field. A group's candidates differ too little for each to try one.
+    takers = [
+        at
+        for at in np.argsort(losses, kind="stable")
+        if structure.is_smooth and all(x.view.likelihood.link != "probit" for x in trials[at][1])
+    ]
+    for at in takers[: 1 if len(tables) > 1 else None]:
+        if found := _smoothing(rivals := trials[at][1], structure.ordered, runner.n_threads):
+            smooth_laws = [_latent(split, found) for split in rivals]
+            if (error := loss(rivals, smooth_laws)) < least:
+                best, splits, laws, least, smoothing = at, rivals, smooth_laws, error, found
+    return Choice(candidates[best], *_calibrated(smoothing, splits, laws), shares[best])
 
 
 def run(
@@ -120,7 +121,7 @@ def smooth_field(
     table: Table, scores: Observations, mean: LowRank, noises: Sequence[Floats], how: Smoothing
 ) -> Field:
     """The field of what `mean` leaves of the standard `scores`."""
-    _, kernel, trust = how.tuning
+    kernel, trust = how.tuning
     residuals = scores.values - trust * mean.at(scores.rows, scores.cols)
     cells = _cells(table, scores, residuals[None], how.transposed)
     some = some_of(scores)
@@ -226,9 +227,9 @@ def _squared_error(split: Split, law: tuple[Floats, Floats]) -> float:
 
 
 def _smoothing(
-    splits: Sequence[Split], ordered: Sequence[bool], n_threads: int
+    splits: Sequence[Split], ordered: tuple[bool, bool], n_threads: int
 ) -> Smoothing | None:
-    trials, transposed = [], not ordered[1]
+    trials, transposed = [], ordered == (True, False)
     step = math.ceil(sum(len(split.held_out) for split in splits) / _TUNING_CELLS)
     # Many small markets are thinned, and then the cells of each.
     for split in splits[:: (market_step := min(step, len(splits) // 8 + 1))]:
@@ -240,7 +241,7 @@ def _smoothing(
         trials.append(
             Trial(cells, held.rows, held.cols, held.values, mean.at(held.rows, held.cols))
         )
-    tuning = tune(trials, all(ordered), n_threads)
+    tuning = tune(trials, n_threads)
     return tuning and Smoothing(tuning, transposed)
 
 

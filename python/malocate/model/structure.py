@@ -6,17 +6,18 @@ from typing import NamedTuple
 
 import numpy as np
 
-from .._types import Floats, Indices
+from .._types import Floats, Indices, Shape
 from ..data.axis import Axis
 from ..data.spectrum import Spectrum
 from .field import Order
 from .low_rank import LowRank
-from .table import Table
+from .table import SHORT_LINE, Table
 from .view import View
 
-#: A sign counts if it is this many standard errors above chance,
-_DEVIATIONS = 3.0
-#: and a correlation between neighbours only if it is at least this.
+#: A sign counts if it is this many standard errors above chance. A hint is enough to try a field
+#: where cells are to be held out anyway.
+_DEVIATIONS, _HINT = 3.0, 2.0
+#: A weaker correlation between neighbours is of no use, however certain it is.
 _LEAST_CORRELATION = 0.1
 #: Enough to tell that correlation from none with ease.
 _MOST_CELLS = 30_000
@@ -26,9 +27,11 @@ class Structure(NamedTuple):
     #: For rows and for columns.
     ordered: tuple[bool, bool] = False, False
     described: tuple[bool, bool] = False, False
+    #: Whether nearby cells resemble each other, along either axis or both.
+    is_smooth: bool = False
 
     def __bool__(self) -> bool:
-        return any(self.ordered + self.described)
+        return self.is_smooth or any(self.described)
 
 
 def find_structure(
@@ -36,7 +39,7 @@ def find_structure(
 ) -> Structure:
     """Given features and positions are doubted only if the quick fits `are_settled` and so sure."""
     seen = [(tables[at], view) for at, view in views.items()]
-    in_rows, in_cols, in_both = _residual_signs(seen)
+    in_rows, in_cols, in_both = _residual_scores(seen)
     ordered, described = [], []
     for side, in_residuals in enumerate((in_rows, in_cols)):
         axes = [table.axes[side] for table in tables]
@@ -44,18 +47,18 @@ def find_structure(
         is_given = any(x.positions is not None and x.positions.ndim == 1 for x in axes)
         ordered.append(
             (is_given and not are_settled)
-            or in_residuals
-            or in_both
+            or _is_sign(*in_residuals)
             or _is_sign(*np.mean([_neighbour_score(*fit) for fit in fits], axis=0))
         )
         scores = [_kernel_score(x.spectrum, *fit) for x, *fit in fits if x.spectrum]
         is_doubted = are_settled and bool(scores) and np.mean(scores) < _DEVIATIONS
         described.append(any(x.spectrum for x in axes) and not is_doubted)
-    return Structure((ordered[0], ordered[1]), (described[0], described[1]))
+    is_smooth = any(ordered) or _is_sign(*in_both, _DEVIATIONS if are_settled else _HINT)
+    return Structure((ordered[0], ordered[1]), (described[0], described[1]), is_smooth)
 
 
-def _is_sign(correlation: float, deviations: float) -> bool:
-    return bool(correlation > _LEAST_CORRELATION and deviations > _DEVIATIONS)
+def _is_sign(correlation: float, deviations: float, least: float = _DEVIATIONS) -> bool:
+    return bool(correlation > _LEAST_CORRELATION and deviations > least)
 
 
 def _factors(fit: LowRank, side: int) -> tuple[Floats, Floats]:
@@ -86,8 +89,8 @@ def _kernel_score(spectrum: Spectrum, factors: Floats, weights: Floats) -> float
     return float((len(basis) * agreement - 1) @ weights / spread)
 
 
-def _residual_signs(seen: Sequence[tuple[Table, View]]) -> list[bool]:
-    """Whether residuals resemble those below them, beside them, and diagonally from them.
+def _residual_scores(seen: Sequence[tuple[Table, View]]) -> list[tuple[float, float]]:
+    """How residuals resemble those below, beside and diagonal to them, as in `_neighbour_score`.
 
     This finds fields that are seen too thinly for the quick fit to find a component.
     """
@@ -105,33 +108,38 @@ def _residual_signs(seen: Sequence[tuple[Table, View]]) -> list[bool]:
             inside = (rows >= top) & (rows < top + height) & (cols >= left) & (cols < left + width)
             data, rows, cols = data[inside], rows[inside] - top, cols[inside] - left
         if len(data) and view.found.noise:
-            residuals = view.scores(data).values - view.found.mean.at(data.rows, data.cols)
-            tamed = np.tanh(residuals / math.sqrt(view.found.noise))
+            scores = view.scores(data).values
+            residuals = _tamed(scores - view.found.mean.at(data.rows, data.cols))
+            # Fitted to short lines, offsets soak up a field and leave no sign of it.
+            is_thin = len(table.data) < SHORT_LINE * max(table.data.shape)
+            values = residuals, _tamed(scores) if is_thin else residuals
             copies = [1, 1 + table.symmetric, 1]  # a mirror image is no more evidence
-            sums += copies * _adjacent_sums(rows, cols, tamed - tamed.mean(), (height, width))
+            sums += copies * _adjacent_sums(rows, cols, *values, (height, width))
         if (budget := budget - len(data)) < 0:
             break
-    return [
-        _is_sign(total / (most or 1), total / math.sqrt(square or 1))
-        for total, square, most in sums
-    ]
+    return [(total / (most or 1), total / math.sqrt(square or 1)) for total, square, most in sums]
 
 
-def _adjacent_sums(rows: Indices, cols: Indices, values: Floats, shape: tuple[int, int]) -> Floats:
-    """For each direction, over adjacent bins of about one cell: Σab, Σ(ab)², and Σ|ab|."""
-    gap = shape[0] * shape[1] / len(values)
+def _tamed(values: Floats) -> Floats:
+    tamed = np.tanh(values / (np.abs(values).mean() or 1))
+    return tamed - tamed.mean()
 
-    def binned(height: float, width: float) -> Floats:
+
+def _adjacent_sums(
+    rows: Indices, cols: Indices, straight: Floats, diagonal: Floats, shape: Shape
+) -> Floats:
+    """Σab, Σ(ab)² and Σ|ab| over adjacent bins of about one cell: down, across and diagonally."""
+    gap = shape[0] * shape[1] / len(rows)
+
+    def binned(values: Floats, *sides: float) -> Floats:
         # Bins wider than a quarter of the matrix would have few neighbours.
-        tall, wide = (
-            int(max(min(x, n / 4), 1)) for x, n in zip((height, width), shape, strict=True)
-        )
+        tall, wide = (int(max(min(x, n / 4), 1)) for x, n in zip(sides, shape, strict=True))
         down, across = -(-shape[0] // tall), -(-shape[1] // wide)
-        return np.bincount(rows // tall * across + cols // wide, values, down * across).reshape(
-            down, -1
-        )
+        bins = rows // tall * across + cols // wide
+        return np.bincount(bins, values, down * across).reshape(down, across)
 
-    down, across, both = binned(gap, 1), binned(1, gap), binned(gap**0.5, gap**0.5)
+    down, across = binned(straight, gap, 1), binned(straight, 1, gap)
+    both = binned(diagonal, gap**0.5, gap**0.5)
     products = (
         down[1:] * down[:-1],
         across[:, 1:] * across[:, :-1],

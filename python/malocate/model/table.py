@@ -18,6 +18,8 @@ from .units import robust_scores, scale_ratio
 MAYBE_OWN_UNITS, OWN_UNITS = 4, 300
 #: In a squarer table, lines of different scales are large and small ones of one kind.
 _CASES_PER_VARIABLE = 4
+#: Leave-one-out errors are approximate, and too small in lines with fewer observations than this.
+SHORT_LINE = 8
 #: A shape is nearly empty if it has this many lines, and this many for each observation.
 _MANY_LINES, _LINES_PER_OBSERVATION = 50_000, 8
 

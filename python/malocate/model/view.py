@@ -45,12 +45,16 @@ def some_of(data: Observations) -> Observations:
 def plain_view(table: Table, start: Start | None, runner: Runner) -> View:
     """The identity link, in common units or in each line's own."""
     if table.unevenness <= OWN_UNITS:
-        common = _view(table, table.likelihood, None, start, runner)
+        common = common_view(table, start, runner)
         # A fit that absorbs most of each cell looks right in any units.
         is_right = common.found.textbook and 2 * common.found.freedom < common.found.cells
         if table.unevenness <= MAYBE_OWN_UNITS or is_right:
             return common
     return _own_units(table, runner)
+
+
+def common_view(table: Table, start: Start | None, runner: Runner) -> View:
+    return _view(table, table.likelihood, None, start, runner)
 
 
 def best_views(table: Table, plain: View, runner: Runner) -> list[View]:
