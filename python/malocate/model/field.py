@@ -22,6 +22,8 @@ _ELONGATION = 3.0
 _GAIN = 0.001
 #: The field must remove this share of the error, as it makes each prediction slower.
 _WORTHWHILE = 0.01
+#: Errors count by this power. Squared, the few largest would decide.
+_POWER = 1.5
 #: Less would leave float32 no digits for the solve.
 _LEAST_NUGGET = 1e-4
 #: The most that the neighbours' own variance counts against the model's.
@@ -134,16 +136,16 @@ class Tuning(NamedTuple):
 
 
 class _Attempt(NamedTuple):
-    #: The squared error on each held-out cell.
-    squares: Floats
+    #: On each held-out cell.
+    losses: Floats
     logs: Floats
     tuning: Tuning
 
     def unless(self, rival: _Attempt) -> _Attempt:
         """The `rival`, if it is better by more than chance."""
-        gains = self.squares - rival.squares
+        gains = self.losses - rival.losses
         chance = gains.std() / math.sqrt(len(gains))
-        return rival if gains.mean() > max(chance, _GAIN * self.squares.mean()) else self
+        return rival if gains.mean() > max(chance, _GAIN * self.losses.mean()) else self
 
 
 def tune(trials: Sequence[Trial], n_threads: int) -> Tuning | None:
@@ -158,7 +160,7 @@ def tune(trials: Sequence[Trial], n_threads: int) -> Tuning | None:
         # Kriging is linear, so the best trust is a regression of what it misses of each.
         scores, fitted = (wanted - np.concatenate(kriged)).T
         trust = float(np.clip(scores @ fitted / (fitted @ fitted or 1), 0, 1))
-        return _Attempt((scores - trust * fitted) ** 2, logs, Tuning(kernel, trust))
+        return _Attempt(np.abs(scores - trust * fitted) ** _POWER, logs, Tuning(kernel, trust))
 
     cells = trials[0].cells
     area = math.log(len(cells.row_ranks) * len(cells.col_ranks) / len(cells.cols))
@@ -183,5 +185,5 @@ def tune(trials: Sequence[Trial], n_threads: int) -> Tuning | None:
                 break
     if is_flat:
         best = attempt(best.logs, _ELONGATION).unless(best)
-    alone = np.mean((wanted[:, 0] - wanted[:, 1]) ** 2)
-    return best.tuning if best.squares.mean() < (1 - _WORTHWHILE) * alone else None
+    alone = np.mean(np.abs(wanted[:, 0] - wanted[:, 1]) ** _POWER)
+    return best.tuning if best.losses.mean() < (1 - _WORTHWHILE) * alone else None

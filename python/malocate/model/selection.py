@@ -101,7 +101,7 @@ def select(
     for at in takers[: 1 if len(tables) > 1 else None]:
         if found := _smoothing(rivals := trials[at][1], structure.ordered, runner.n_threads):
             smooth_laws = [_latent(split, found) for split in rivals]
-            if (error := loss(rivals, smooth_laws)) < least:
+            if (error := loss(rivals, smooth_laws)) < least or at == best:
                 best, splits, laws, least, smoothing = at, rivals, smooth_laws, error, found
     return Choice(candidates[best], *_calibrated(smoothing, splits, laws), shares[best])
 
