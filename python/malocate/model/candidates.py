@@ -11,11 +11,8 @@ from .pool import Pool
 from .search import Runner
 from .selection import Candidate
 from .structure import Structure
-from .table import OWN_UNITS, Table
+from .table import Table
 from .view import View, best_views, common_view
-
-#: Markets whose stacked fit has this share of their own error need not be tried alone.
-_PLAINLY_ALIKE = 0.9
 
 
 def candidates_for(
@@ -35,7 +32,7 @@ def candidates_for(
     may_part = len(plain) == len(tables)
     if len(tables) > 1:
         nodes = [shared_nodes([x.axes[side] for x in tables]) for side in (0, 1)]
-        pool = Pool.of(tables, plain, nodes)
+        pool = Pool.of(tables, plain, nodes, structure)
         others = [at for at in plain if at not in pool.members]
         ratios = []
         links = () if are_settled else pool.links
@@ -46,9 +43,9 @@ def candidates_for(
             )
             candidates.append([plan])
             ratios.append(error / _error_alone(tables, plain, views))
-        if are_settled and may_part and ratios[0] > 1:
+        may_part &= ratios[0] > 1
+        if are_settled and may_part:
             return []
-        may_part &= ratios[0] > _PLAINLY_ALIKE
     if may_part:
         candidates += (
             [plan_alone(table, view, structure) for table, view in zip(tables, views, strict=True)]
@@ -59,7 +56,9 @@ def candidates_for(
         and structure.is_smooth
         and _bars_field(tables[0], own_views(0)[0], structure)
     ):
-        view = common_view(tables[0], None, runner) if plain[0].units.axis is not None else plain[0]
+        view = plain[0]
+        if view.units.axis is not None:
+            view = best_views(tables[0], common_view(tables[0], None, runner), runner)[0]
         candidates.append([plan_alone(tables[0], view, structure)])
     return candidates
 
@@ -68,7 +67,7 @@ def _bars_field(table: Table, view: View, structure: Structure) -> bool:
     """Levels of a latent value take no field, and units for each line would break one up."""
     if view.likelihood.link == "probit":
         return all(structure.ordered) or not any(structure.ordered)
-    return view.units.axis is not None and table.unevenness <= OWN_UNITS
+    return view.units.axis is not None and not structure.needs_own_units(table)
 
 
 def _error_alone(

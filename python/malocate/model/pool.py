@@ -9,7 +9,8 @@ import numpy as np
 from .._types import Indices
 from ..data.observations import Observations
 from .likelihood import TELLING, Likelihood, curved_links, with_link
-from .table import OWN_UNITS, Table
+from .structure import Structure
+from .table import Table
 from .units import Units
 from .view import View
 
@@ -36,11 +37,16 @@ class Pool(NamedTuple):
 
     @classmethod
     def of(
-        cls, tables: Sequence[Table], plain: Mapping[int, View], nodes: Sequence[Sequence[Indices]]
+        cls,
+        tables: Sequence[Table],
+        plain: Mapping[int, View],
+        nodes: Sequence[Sequence[Indices]],
+        structure: Structure,
     ) -> Pool:
         leader = max(plain, key=lambda at: len(tables[at].data))
         lead = tables[leader]
-        axis = lead.uneven_axis if lead.unevenness > OWN_UNITS else None
+        is_uneven = all(structure.needs_own_units(x) for x in tables if _tells(x))
+        axis = lead.uneven_axis if is_uneven and _tells(lead) else None
         members = {
             at: plain[at] for at in plain if at == leader or _is_like(tables[at], lead, axis)
         }
@@ -87,6 +93,11 @@ def stacked(parts: Mapping[int, Observations], places: Sequence[Sequence[Indices
     return Observations(rows, cols, values, (n_rows, n_cols))
 
 
+def _tells(table: Table) -> bool:
+    """Whether its lines are long enough to show their scales."""
+    return table.unevenness > 1
+
+
 def _is_like(table: Table, lead: Table, axis: int | None) -> bool:
     values, levels = table.data.values, lead.likelihood.levels
     tells = len(values) >= TELLING
@@ -94,8 +105,8 @@ def _is_like(table: Table, lead: Table, axis: int | None) -> bool:
         has_levels = len(table.likelihood.levels) or not tells
         return bool(has_levels and np.isin(values, levels).all())
     if axis is not None:
-        return table.unevenness > OWN_UNITS or table.unevenness == 1  # or too thin to tell
+        return True
     some = lead.data.values[:: 1 + len(lead.data) // 1024]
     ratio = values.std() / (some.std() or 1) if tells else 1
     is_near = abs(values.mean() - some.mean()) <= _CENTRE_GAP * some.std() * max(ratio, 1)
-    return is_near and 1 / _SCALE_RATIO < ratio < _SCALE_RATIO and table.unevenness <= OWN_UNITS
+    return is_near and 1 / _SCALE_RATIO < ratio < _SCALE_RATIO

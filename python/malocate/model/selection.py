@@ -26,6 +26,10 @@ _LEAST_HELD_OUT = 750
 #: The mean and variance of the quick fit's share, before any evidence: those of a uniform one.
 _EVEN_SHARE, _SHARE_VARIANCE = 1 / 2, 1 / 12
 _FEWEST_CELLS = 50
+#: A gain is clear if it is this many standard errors.
+_CLEAR = 1.5
+#: In deviations of the values.
+_STEP, _TINY = 0.05, 1e-12
 #: The field is tuned on about this many held-out cells.
 _TUNING_CELLS = 1500
 
@@ -87,15 +91,24 @@ def select(
         trials.append((candidate, splits, [_latent(split, None) for split in splits]))
 
     def loss(splits: list[Split], laws: list[tuple[Floats, Floats]]) -> float:
-        return sum(map(_squared_error, splits, laws, strict=True))
+        return sum(x.sum() for x in map(_squared_errors, splits, laws, strict=True))
 
-    losses = [loss(*trial[1:]) for trial in trials]
+    squares = [np.concatenate(list(map(_squared_errors, *x[1:], strict=True))) for x in trials]
+    losses = [float(x.sum()) for x in squares]
     best = int(np.argmin(losses))
+    if len(tables) > 1 and len(trials) > 1:
+        # A few large values decide a squared error, so it overrules the likelihood only if clear.
+        # Joint models come first, and need more than a trial's short chain to show their worth.
+        joint = [sum(map(_surprise, *x[1:], strict=True)) for x in trials if len(x[0]) == 1]
+        likeliest = int(np.argmin(joint))
+        gains = squares[likeliest] - squares[best]
+        if gains.sum() < _CLEAR * math.sqrt(gains @ gains):
+            best = likeliest
     (_, splits, laws), least, smoothing = trials[best], losses[best], None
     # The probit link takes no field. A group's candidates differ too little for each to try one.
     takers = [
         at
-        for at in np.argsort(losses, kind="stable")
+        for at in dict.fromkeys([best, *range(len(trials))])
         if structure.is_smooth and all(x.view.likelihood.link != "probit" for x in trials[at][1])
     ]
     for at in takers[: 1 if len(tables) > 1 else None]:
@@ -217,13 +230,30 @@ def _latent(split: Split, smoothing: Smoothing | None) -> tuple[Floats, Floats]:
     return means, doubts + noise
 
 
-def _squared_error(split: Split, law: tuple[Floats, Floats]) -> float:
+def _squared_errors(split: Split, law: tuple[Floats, Floats]) -> Floats:
     """On the data's scale, in units of the market's variance."""
     held, view = split.held_out, split.view
     centres, scales = view.units.at(held.rows, held.cols)
     predictions = view.likelihood.mean(centres + scales * law[0], scales**2 * law[1], held.cols)
     unit = some_of(split.table.data).values.std() or 1
-    return float(np.sum(((held.values - predictions) / unit) ** 2))
+    return ((held.values - predictions) / unit) ** 2
+
+
+def _surprise(split: Split, law: tuple[Floats, Floats]) -> float:
+    """The negative log likelihood, up to a constant, comparable between links.
+
+    Errors are taken for Laplace's, in the best scale. Levels are judged by their squared error.
+    """
+    held, view = split.held_out, split.view
+    if len(view.likelihood.levels):
+        return len(held) / 2 * math.log(_squared_errors(split, law).mean() + _TINY)
+    # The slope of the link is taken over a step, since that of a root is infinite at zero.
+    step = _STEP * (some_of(split.table.data).values.std() or 1)
+    above = Observations(held.rows, held.cols, held.values + step, held.shape)
+    scores, deviations = view.scores(held).values, np.sqrt(law[1])
+    slopes = np.maximum(view.scores(above).values - scores, _TINY)
+    spread = np.mean(np.abs(scores - law[0]) / deviations) + _TINY
+    return float(np.log(spread * deviations / slopes).sum())
 
 
 def _smoothing(

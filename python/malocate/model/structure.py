@@ -11,7 +11,7 @@ from ..data.axis import Axis
 from ..data.spectrum import Spectrum
 from .field import Order
 from .low_rank import LowRank
-from .table import SHORT_LINE, Table
+from .table import OWN_UNITS, SHORT_LINE, Table
 from .view import View
 
 #: A sign counts if it is this many standard errors above chance. A hint is enough to try a field
@@ -21,6 +21,8 @@ _DEVIATIONS, _HINT = 3.0, 2.0
 _LEAST_CORRELATION = 0.1
 #: Enough to tell that correlation from none with ease.
 _MOST_CELLS = 30_000
+#: Tables seldom have more variables than this.
+_MANY_LINES = 50
 
 
 class Structure(NamedTuple):
@@ -32,6 +34,12 @@ class Structure(NamedTuple):
 
     def __bool__(self) -> bool:
         return self.is_smooth or any(self.described)
+
+    def needs_own_units(self, table: Table) -> bool:
+        """Many lines in order are times or places, not variables, however their scales differ."""
+        side = table.uneven_axis
+        is_series = self.ordered[side] and table.data.shape[side] >= _MANY_LINES
+        return table.unevenness > OWN_UNITS and not is_series
 
 
 def find_structure(
