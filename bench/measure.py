@@ -2,6 +2,7 @@
 
 import ctypes
 import math
+import os
 import platform
 import re
 import time
@@ -27,7 +28,7 @@ class SelfTimed(Run):
 
 def measure(call: Callable[[], Any], repeats: int = 1, *, cpu_time: bool = False) -> Run:
     """The mean time of `repeats` calls."""
-    clock = time.process_time if cpu_time else time.perf_counter
+    clock = _cpu_seconds if cpu_time else time.perf_counter
     _wait_for_idle_threads()
     resident = _reset_peak()
     start = clock()
@@ -38,6 +39,12 @@ def measure(call: Callable[[], Any], repeats: int = 1, *, cpu_time: bool = False
     if isinstance(result, SelfTimed):
         return result
     return Run(result, seconds, _status_bytes("VmHWM") - resident)
+
+
+def _cpu_seconds() -> float:
+    """Of this process, and of its children that have ended."""
+    times = os.times()
+    return time.process_time() + times.children_user + times.children_system
 
 
 def _wait_for_idle_threads() -> None:
