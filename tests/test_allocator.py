@@ -128,3 +128,11 @@ def test_the_risks_of_all_guarantees_sum_to_at_most_five_per_cent(founders, newc
         ledger.audit = Audit(2, number, turns=history)
         total += sum(look_risk(ledger, moment) for moment in (None, *range(12)))
     assert 0.02 < total <= 0.05
+
+
+def test_tiny_waves_favour_no_place_in_the_list():
+    world = small_world((2, 2, 2), side=60)
+    allocator = start(world, 240, method="fast")
+    while wave := allocator.ask(1):
+        answer(allocator, world, wave)
+    assert [x.asked for x in allocator.state.ledgers.values()] == pytest.approx([80] * 3, rel=0.2)

@@ -43,3 +43,18 @@ def test_every_step_is_the_published_one(p):
     for name in sides:
         assert result[name].error.upper == pytest.approx(best[name], rel=1e-4)
         np.testing.assert_allclose(result[name].completion, kept[name], atol=0.02)
+
+
+def test_a_raised_budget_finishes_the_batch_that_was_cut_short(tmp_path):
+    market = ma.Market("a", (20, 20), (-9, 9))
+    world = World([market], [low_rank_matrix((20, 20), 1, random_state=0)], 0.1, random_state=0)
+    study = ma.Study.create(tmp_path / "s", [market], 2000, strategy="paper", random_state=0)
+    uppers = []
+    for budget in (2000, 3968):
+        study.raise_budget(budget)
+        while requests := study.ask(10**5):
+            study.tell_all({x.id: world("a", x.rows, x.cols) for x in requests})
+        uppers.append(study.result()["a"].error.upper)
+    at_once = ma.allocate([market], world, 3968, strategy="paper", random_state=0)
+    assert uppers[1] < 0.8 * uppers[0]
+    assert uppers[1] == pytest.approx(at_once["a"].error.upper, rel=0.05)

@@ -40,3 +40,28 @@ def test_study_version_1(tmp_path):
 
     study.tell(9, [0.5, -0.5])
     assert study.ask(10)
+
+
+def test_study_version_1_is_upgraded_whole_by_its_first_change(tmp_path):
+    def contents(study):
+        requests = [vars(request) for request in study.requests()]
+        markets = [(repr(x), x.row_labels, x.measurable) for x in study.markets.values()]
+        fits = [(x.error, x.completion.to_dense()) for x in study.result().values()]
+        supplied = [x.asked for batches in study.supplied().values() for x in batches]
+        return requests, markets, fits, supplied, vars(study.options), study.result().history
+
+    path = Path(shutil.copy(STORED / "study-1.sqlite", tmp_path))
+    before = contents(ma.Study.open(path))
+    assert path.read_bytes() == (STORED / "study-1.sqlite").read_bytes()
+    with pytest.raises(ValueError, match="below"):
+        ma.Study.open(path).raise_budget(1)
+    assert path.read_bytes() == (STORED / "study-1.sqlite").read_bytes()
+
+    ma.Study.open(path).raise_budget(120)
+    assert path.read_bytes()[60:64] == (2).to_bytes(4)  # SQLite's user_version
+    study = ma.Study.open(path)
+    np.testing.assert_equal(contents(study), before)
+    study.correct(2, 0, 0.25)
+    while requests := study.ask(30):
+        study.tell_all({x.id: np.sin(x.rows + x.cols) for x in requests})
+    assert all(math.isfinite(x.error.guaranteed) for x in study.result().values())

@@ -1,11 +1,16 @@
+import _thread
 import datetime
+import signal
 import sqlite3
+import threading
 from contextlib import closing
+from dataclasses import fields
 
 import malocate as ma
 import numpy as np
 import pytest
 from malocate.allocation.allocator import Allocator
+from malocate.study.encoding import STORED
 
 RNG = np.random.default_rng(0)
 TRUTH = {
@@ -208,3 +213,32 @@ def test_damage_is_refused_or_harmless(study):
         except ma.StudyFileError:
             refused += 1
     assert refused > len(copies) / 2
+
+
+def test_sqlites_own_statistics_are_no_damage(study):
+    study.ask(50)
+    edit(study.path, "ANALYZE; VACUUM")
+    assert ma.Study.open(study.path).ask(10)
+
+
+@pytest.mark.parametrize("lock", ["IMMEDIATE", "EXCLUSIVE"])
+def test_ctrl_c_ends_the_wait_for_a_lock(study, lock):
+    with closing(sqlite3.connect(study.path, isolation_level=None)) as rival:
+        rival.execute(f"BEGIN {lock}")
+        previous = signal.signal(signal.SIGINT, signal.default_int_handler)
+        threading.Timer(0.2, _thread.interrupt_main).start()
+        try:
+            with pytest.raises(KeyboardInterrupt) as caught:
+                study.raise_budget(999)
+        finally:
+            signal.signal(signal.SIGINT, previous)
+    assert not isinstance(caught.value.__context__, OSError), "the wait ran to its end"
+    assert study.budget == 300
+
+
+def test_every_field_of_the_state_is_stored():
+    apart = {"market", "records", "completion", "shape", "axes", "row_labels", "col_labels"}
+    apart |= {"measurable", "required", "row_limit", "col_limit"}
+    apart |= {"id", "rows", "cols", "purposes", "chances", "values", "status"}
+    for kind, names in STORED.items():
+        assert {field.name for field in fields(kind)} - apart <= set(names.split()), kind

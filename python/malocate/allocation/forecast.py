@@ -39,10 +39,16 @@ _FORESIGHT = 0.2
 
 
 class Noise(NamedTuple):
-    """The noise variance, if anything shows it, and the standard error of its log."""
+    """The noise variance, if anything shows it, and its relative standard error."""
 
     variance: float | None
     spread: float = 0.0
+
+    @property
+    def most(self) -> float:
+        """An upper confidence limit. The cube root of a mean of squares is close to normal."""
+        root = 1 - self.spread**2 / 9 - _DEVIATIONS * self.spread / 3
+        return (self.variance or 0.0) / root**3
 
 
 @dataclass(frozen=True)
@@ -148,8 +154,7 @@ def modelled_point(
         )
 
     measured = repeats_of(visible)
-    most = (measured.variance or 0.0) * math.exp(_DEVIATIONS * measured.spread)
-    if unexplained > most or not error:
+    if unexplained > measured.most or not error:
         missed = unexplained - (measured.variance or 0.0)
         spread = math.hypot(
             spread * (error + unexplained), measured.spread * (measured.variance or 0)
@@ -171,7 +176,7 @@ def checked(point: CurvePoint, visible: Sample, earlier: Assessment | None) -> C
 
     A fit of few cells can be far too sure, and its market would then never be asked again.
     """
-    if point.pole is not None or not len(visible):
+    if (point.pole is not None and point.size >= sum(visible.market.shape)) or not len(visible):
         return point
     if earlier is None:
         least = point.variance * min(sum(visible.market.shape) / 2 / len(visible), 1) ** 2
@@ -208,9 +213,12 @@ def fit_curve(
     if not points:
         return None
     last = points[-1]
-    if last.pole is None:
+    # With fewer cells than lines, not even one component can have been found.
+    is_early = market.repeatable and last.size < sum(market.shape)
+    if last.pole is None or is_early:
         complete_at = math.inf if market.repeatable else market.cells.count
-        return _power_law(points, complete_at, last.concentration if by_value else ())
+        curve = _power_law(points, complete_at, last.concentration if by_value else ())
+        return replace(curve, doubtful=is_early)
     return Curve(
         last.size,
         last.error,

@@ -30,6 +30,11 @@ def book_visits(
     for available in visited:
         cost, count = available.market.cost, wave[available]
         required, sizes = _sizes(available, left / cost / markets, int(spare / cost + 1e-9), rng)
+        has_forms = available.market.row_limit is not None and not required.any()
+        if count >= available.room or (is_last and not has_forms):
+            # No later wave could visit the rows that are left out.
+            others = level_up(required, max(count - required.sum(), 0), sizes - required, rng=rng)
+            sizes = required + others
         rows = rng.permutation(np.flatnonzero(sizes))
         rows = rows[np.argsort(required[rows] == 0, kind="stable")]
         is_alone = available is visited[-1] and not any(booked.values())

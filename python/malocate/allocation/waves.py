@@ -26,6 +26,8 @@ FIRST_BATCH = 8
 # The share of the budget handed out after each wave. Waves start small, as the first is blind,
 # and end small, as an overshoot cannot be taken back.
 _SCHEDULE = (0.06, 0.15, 0.27, 0.41, 0.55, 0.68, 0.80, 0.90, 1.0)
+# Where answers are noisy, fewer cells than this for each market are not worth a wave's fits.
+_SMALLEST_WAVE = 160
 # On the way to a target, the unfinished markets grow by this much a wave.
 _TARGET_GROWTH = 0.25
 # The best fit is tried against a target once the quick fit's error is within this factor of it.
@@ -61,6 +63,14 @@ class WavePolicy(Policy):
         if waves_left is None:
             goal = next((share for share in _SCHEDULE if share > spent / budget + 0.04), 1.0)
             amount = max(goal * budget, min(least, budget / 3)) - spent
+            if self.state.settings.goal == "cells":
+                fewest = (
+                    _SMALLEST_WAVE
+                    * sum(x.market.repeatable for x in ledgers)
+                    * standing.costs.min()
+                )
+                amount = max(amount, fewest if spent else min(fewest, budget / 3))
+                amount = amount if budget - spent - amount > fewest / 2 else budget - spent
             towards_target = max(
                 _TARGET_GROWTH * standing.spent[standing.room > 0].sum(), least - spent
             )

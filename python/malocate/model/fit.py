@@ -55,6 +55,8 @@ def fit_group(
         structure = find_structure(tables, seen, are_settled)
     are_settled &= not structure
     is_alone = len(tables) == 1 and not structure
+    if is_alone and method == "steering":  # a plan needs no more than the quick fit's doubt
+        are_settled |= not len(tables[0].likelihood.levels)
     if is_alone and (is_fast or are_settled):
         return [_finished(tables[0], seen[0], normal_posterior(tables[0], seen[0]))]
 
