@@ -1,5 +1,6 @@
 #include "bayes/fit.hpp"
 #include "bayes/regress_rows.hpp"
+#include "bayes/survey.hpp"
 #include "bindings/support.hpp"
 #include "field/kriging.hpp"
 #include "gibbs/sampler.hpp"
@@ -45,6 +46,14 @@ std::span<const Scalar> borrow(py::handle owner, const char* name) {
 template <class Value>
 void read(py::handle owner, const char* name, Value& value) {
   value = owner.attr(name).cast<Value>();
+}
+
+py::dict survey(const py::object& data, Index most_levels) {
+  const auto found = bayes::survey(borrow_observations(data), most_levels);
+  return py::dict("low"_a = found.low, "high"_a = found.high, "mean"_a = found.mean,
+                  "deviation"_a = found.deviation, "are_whole"_a = found.are_whole,
+                  "levels"_a = found.levels, "highest_count"_a = found.highest_count,
+                  "scale_ratios"_a = found.scale_ratios);
 }
 
 py::dict search(const py::object& data, const py::object& assumed, const py::object& earlier,
@@ -167,6 +176,7 @@ py::tuple row_covariances(const py::object& data, const RowMatrix<double>& desig
 
 void bind_completion(py::module_& module) {
   module.def("predict_cells", &predict_cells);
+  module.def("survey", &survey);
   module.def("search", &search);
   module.def("sample", &sample);
   module.def("krige", &krige);

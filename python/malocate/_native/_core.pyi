@@ -76,6 +76,7 @@ def regress_rows(
 def row_covariances(
     data: Observations, design: Floats, n_threads: int, weights: Floats
 ) -> tuple[Floats, Floats]: ...
+def survey(data: Observations, most_levels: int) -> dict[str, Any]: ...
 def search(
     data: Observations,
     assumptions: object,

@@ -67,16 +67,20 @@ class Observations:
 
     def __getitem__(self, selection: slice | NDArray[Any]) -> Observations:
         """The answers picked by a slice, a mask or an array of positions."""
-        return Observations(
-            self.rows[selection],
-            self.cols[selection],
-            self.values[selection],
-            self.shape,
-            row_labels=self.row_labels,
-            col_labels=self.col_labels,
-            axis_names=self.axis_names,
-            library=self.library,
+        rows = _frozen_vector("the selection", self.rows[selection])
+        return self._with(
+            rows, *(_frozen_vector("", x[selection]) for x in (self.cols, self.values))
         )
+
+    def with_values(self, values: Floats) -> Observations:
+        """The answered cells with other finite values, which are not checked."""
+        return self._with(self.rows, self.cols, _frozen_vector("values", values))
+
+    def _with(self, *cells: Any) -> Observations:
+        other = object.__new__(Observations)
+        other.__dict__.update(self.__dict__)
+        other.rows, other.cols, other.values = other.asked = cells
+        return other
 
     def __repr__(self) -> str:
         return f"Observations({len(self):,} values of a {self.shape[0]:,}×{self.shape[1]:,} matrix)"
@@ -121,6 +125,6 @@ def _require_matrix(name: str, shape: tuple[int, ...]) -> None:
 def _frozen_vector[Array: NDArray[Any]](name: str, array: Array) -> Array:
     if array.ndim != 1:
         raise ValueError(f"{name} must be one-dimensional, but has shape {array.shape}")
-    view: Any = np.require(array, requirements=["C", "A"]).view()
+    view: Any = array.view() if array.flags.c_contiguous and array.flags.aligned else array.copy()
     view.flags.writeable = False
     return view

@@ -20,11 +20,12 @@ class Calibration(NamedTuple):
     factors: Floats = np.empty(0)
 
     @classmethod
-    def of(cls, errors: Floats, variances: Floats, predictions: Floats) -> Calibration:
-        scores = np.abs(errors) / np.sqrt(variances)
-        knots, factors = _by_prediction(scores, predictions)
-        if len(knots):
-            scores /= np.interp(predictions, knots, factors)
+    def of(cls, errors: Floats, variances: Floats, predictions: Floats | None) -> Calibration:
+        """Without `predictions`, the errors are taken not to depend on them."""
+        scores, knots, factors = np.abs(errors) / np.sqrt(variances), np.empty(0), np.empty(0)
+        if predictions is not None:
+            knots, factors = _by_prediction(scores, predictions)
+            scores /= np.interp(predictions, knots, factors) if len(knots) else 1
         scores.sort()
         if len(scores) > _MOST_SCORES:
             ranks = np.arange(1, _MOST_SCORES + 1) * (len(scores) + 1) // (_MOST_SCORES + 1)
@@ -61,10 +62,12 @@ def _by_prediction(scores: Floats, predictions: Floats) -> tuple[Floats, Floats]
         return np.empty(0), np.empty(0)
     size = len(scores) // ranges
     order = predictions.argsort()[-ranges * size :].reshape(ranges, size)
-    relative = np.minimum(scores[order] / scores.mean(), _FEWEST_IN_RANGE**0.5)
-    logs = np.log(relative.mean(axis=1) + 1 / size)
-    logs -= logs.mean()
-    chance = 2 * relative.var() / relative.mean() ** 2 / size
-    if logs.var() <= chance:
+    relative = np.minimum(scores[order] * (len(scores) / scores.sum()), _FEWEST_IN_RANGE**0.5)
+    sums = relative.sum(axis=1)
+    logs = np.log((sums + 1) / size)
+    logs -= logs.sum() / ranges
+    spread = logs @ logs / ranges
+    chance = np.vdot(relative, relative) * ranges / sums.sum() ** 2 - 1 / size
+    if spread <= 2 * chance:
         return np.empty(0), np.empty(0)
-    return predictions[order[:, size // 2]], np.exp(logs * (1 - chance / 2 / logs.var()))
+    return predictions[order[:, size // 2]], np.exp(logs * (1 - chance / spread))

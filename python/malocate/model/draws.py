@@ -14,6 +14,7 @@ from .posterior import Posterior
 from .sampling import Schedule, Summary, sample, sampled_mean
 from .search import Runner, quick_fit
 from .structure import Structure
+from .survey import Survey
 from .symmetry import mirrored
 from .table import Table
 from .units import Units
@@ -60,7 +61,7 @@ def _chain(posterior: Posterior, data: Observations, count: int, runner: Runner)
     view = View(
         likelihood, units, quick_fit(standard_scores(data, likelihood, units), None, runner)
     )
-    table = Table(data, (Axis(data.shape[0]), Axis(data.shape[1])), likelihood)
+    table = Table(data, (Axis(data.shape[0]), Axis(data.shape[1])), likelihood, Survey.of(data))
     schedule = Schedule(_WARM_UP, _SPACING * count, count)
     return sample(plan_alone(table, view, Structure()), [data], schedule, runner)[0]
 

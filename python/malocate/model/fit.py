@@ -109,12 +109,18 @@ def _is_settled(table: Table, view: View) -> bool:
 
 
 def _finished(table: Table, view: View, posterior: Posterior) -> Fit:
-    blocks = None
     if len(view.found.blocks[0]) and not posterior.has_borrowed and not table.symmetric:
-        blocks = Blocks.of(view.found.blocks, view.scores(table.data))
-    mean = posterior.mean.symmetrised() if table.symmetric else posterior.mean
-    posterior = replace(posterior, mean=mean, blocks=blocks)
-    some = table.data[:: 1 + len(table.data) // _TYPICAL_CELLS]
-    cells = (some.rows, some.cols) if len(some) else np.zeros((2, 1), np.int64)
-    noise = float(posterior.moments(*cells).noise.mean()) if view.found.noise else 0.0
-    return Fit(replace(posterior, occupied=table.occupied), view, noise)
+        posterior = replace(posterior, blocks=Blocks.of(view.found.blocks, view.scores(table.data)))
+    if table.symmetric:
+        posterior = replace(posterior, mean=posterior.mean.symmetrised())
+    step = 1 + len(table.data) // _TYPICAL_CELLS
+    rows, cols = table.data.rows[::step], table.data.cols[::step]
+    if not len(rows):
+        rows = cols = np.zeros(1, np.int64)
+    if posterior.is_linear:
+        noise = posterior.noises[0][rows] @ posterior.noises[1][cols] / len(rows)
+    else:
+        noise = posterior.moments(rows, cols).noise.mean()
+    if table.occupied:
+        posterior = replace(posterior, occupied=table.occupied)
+    return Fit(posterior, view, float(noise) if view.found.noise else 0.0)

@@ -8,12 +8,13 @@ import numpy as np
 
 from .._types import Floats, Indices, ValueRange
 from ..data.observations import Observations
+from .survey import Survey
 
 LINKS = ("identity", "sqrt", "log", "probit")
 #: Fewer values than this show neither a kind nor a range.
 TELLING = 16
-#: The longest rating scale in common use has eleven points, and `kind="ordinal"` takes far more.
-_MOST_EVIDENT_LEVELS, MOST_LEVELS = 11, 128
+#: The most levels that `kind="ordinal"` takes.
+MOST_LEVELS = 128
 #: A column's shares of the levels are shrunk towards everyone's, as if by this many answers.
 _PRIOR_ANSWERS = 20
 #: Values whose deviation is less than this share of their mean are too far from zero for a root
@@ -177,59 +178,51 @@ def truncated_moments(low: Floats, high: Floats) -> tuple[Floats, Floats, Floats
     return sign * mean, np.clip(1 + lower * at_lower - upper * at_upper - mean**2, 0, 1), mass
 
 
-def plain_likelihood(values: Floats, kind: str, value_range: ValueRange | None) -> Likelihood:
+def plain_likelihood(
+    values: Floats, survey: Survey, kind: str, value_range: ValueRange | None
+) -> Likelihood:
     """The identity link, with the kind given or evident, and the range that goes with it."""
-    low, high = (float(values.min()), float(values.max())) if len(values) else (0.0, 0.0)
     is_evident = kind == "auto"
     if is_evident:
-        kind = _evident_kind(values, low, high)
+        kind = _evident_kind(survey)
         if kind in ("positive", "count") and value_range and -math.inf < value_range[0] < 0:
             kind = "real"
-    elif kind in ("positive", "count") and low < 0:
-        raise ValueError(f"data holds {low:g}, but kind={kind!r} has no negative values")
-    elif kind == "count" and (fractions := values[values % 1 != 0]).size:
-        raise ValueError(f"data holds {fractions[0]:g}, but kind='count' has whole numbers only")
+    elif kind in ("positive", "count") and survey.low < 0:
+        raise ValueError(f"data holds {survey.low:g}, but kind={kind!r} has no negative values")
+    elif kind == "count" and not survey.are_whole:
+        fraction = values[values % 1 != 0][0]
+        raise ValueError(f"data holds {fraction:g}, but kind='count' has whole numbers only")
 
     if kind in ("binary", "ordinal"):
-        levels = _levels(values, kind, value_range)
+        levels = _levels(np.unique(survey.levels or values), kind, value_range)
         return Likelihood(kind, limits=levels[[0, -1]], levels=levels)
     # So many values all but reach 1 and stop there only if they are shares.
-    are_shares = is_evident and kind == "positive" and 1 - TELLING / len(values) < high <= 1
-    limits = [-math.inf if kind == "real" else 0.0, 1.0 if are_shares and high > 0.9 else math.inf]
+    are_shares = is_evident and kind == "positive" and _reach_one(survey)
+    limits = [-math.inf if kind == "real" else 0.0, 1.0 if are_shares else math.inf]
     return Likelihood(kind, limits=np.array(limits))
 
 
-def _evident_kind(values: Floats, low: float, high: float) -> str:
-    if len(values) < TELLING or low == high:
+def _reach_one(survey: Survey) -> bool:
+    return 1 - min(TELLING / survey.size, 1 / TELLING) < survey.high <= 1
+
+
+def _evident_kind(survey: Survey) -> str:
+    if survey.size < TELLING or survey.low == survey.high:
         return "real"
-    some = values[:: 1 + len(values) // 256]
-    are_counts = low >= 0 and not (some % 1).any() and not (values % 1).any()
-    if len(set(some.tolist())) <= _MOST_EVIDENT_LEVELS:
-        levels = _distinct(values, some)
-        if len(levels) == 2:
-            return "binary"
+    levels, are_counts = survey.levels, survey.low >= 0 and survey.are_whole
+    if len(levels) == 2:
+        return "binary"
+    if levels:
         steps = np.diff(levels) / np.diff(levels).min()
-        is_scale = len(levels) <= _MOST_EVIDENT_LEVELS and np.allclose(steps, steps.round())
+        is_scale = np.abs(steps - steps.round()).max() < 1e-6 and steps.sum() < 2 * len(levels)
         # Small counts thin out towards their largest, where a scale has an end that gets used.
-        thins_out = low == 0 and np.count_nonzero(values == high) < max(len(values) / 100, 3)
-        if is_scale and steps.sum() < 2 * len(levels) and not (are_counts and thins_out):
+        thins_out = survey.low == 0 and survey.highest_count < max(survey.size / 100, 3)
+        if is_scale and not (are_counts and thins_out):
             return "ordinal"
-    return "count" if are_counts else "positive" if low >= 0 else "real"
+    return "count" if are_counts else "positive" if survey.low >= 0 else "real"
 
 
-def _distinct(values: Floats, some: Floats) -> Floats:
-    """Quicker than sorting, where `some` of the values show nearly all of a few levels."""
-    seen = np.unique(some)
-    if len(seen) > _MOST_EVIDENT_LEVELS:
-        return np.unique(values)
-    is_new = np.ones(len(values), dtype=bool)
-    for level in seen:
-        is_new &= values != level
-    return np.union1d(seen, values[is_new])
-
-
-def _levels(values: Floats, kind: str, value_range: ValueRange | None) -> Floats:
-    levels = _distinct(values, values[:: 1 + len(values) // 256])
+def _levels(levels: Floats, kind: str, value_range: ValueRange | None) -> Floats:
     if len(levels) < 2:
         ends = value_range if value_range and np.isfinite(value_range).all() else (0.0, 1.0)
         levels = np.union1d(levels, ends if kind == "ordinal" or np.isin(levels, ends).all() else 0)
@@ -241,11 +234,11 @@ def _levels(values: Floats, kind: str, value_range: ValueRange | None) -> Floats
     return levels
 
 
-def curved_links(plain: Likelihood, values: Floats) -> tuple[str, ...]:
+def curved_links(plain: Likelihood, survey: Survey) -> tuple[str, ...]:
     """The links other than the identity that may suit the data."""
     if len(plain.levels):
         return ("probit",)
-    is_skewed = len(values) and values.std() > _SKEWED * values.mean()
+    is_skewed = survey.deviation > _SKEWED * survey.mean
     return ("sqrt", "log") if plain.kind != "real" and is_skewed else ()
 
 

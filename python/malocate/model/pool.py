@@ -10,6 +10,7 @@ from .._types import Indices
 from ..data.observations import Observations
 from .likelihood import TELLING, Likelihood, curved_links, with_link
 from .structure import Structure
+from .survey import Survey
 from .table import Table
 from .units import Units
 from .view import View
@@ -64,7 +65,7 @@ class Pool(NamedTuple):
 
     @property
     def links(self) -> tuple[str, ...]:
-        return curved_links(self.likelihood, self.data.values) if self.axis is None else ()
+        return curved_links(self.likelihood, Survey.of(self.data)) if self.axis is None else ()
 
     def views(self, link: str) -> dict[int, View]:
         common = with_link(self.likelihood, link, self.data, self.symmetric)

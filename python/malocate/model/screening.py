@@ -16,15 +16,15 @@ _FEWEST = 20
 _FEWEST_IN_LINE = 3
 
 
-def find_wild(data: Observations, scores: Floats) -> Mask | None:
-    """The observations whose `scores` stand far apart from all the others', and alone."""
+def find_wild(data: Observations, scores: Floats, low: float, high: float) -> Mask | None:
+    """The observations whose `scores`, from `low` to `high`, stand far from the rest, and alone."""
     if len(data) < _FEWEST:
         return None
     some = np.sort(scores[:: 1 + len(scores) // 512])
     centre = some[len(some) // 2]
     gaps = np.sort(np.abs(some[some != centre] - centre))
     bulk = _BULK * gaps[len(gaps) // 2] if len(gaps) else np.inf
-    if max(scores.max() - centre, centre - scores.min()) <= _GAP * bulk:
+    if max(high - centre, centre - low) <= _GAP * bulk:
         return None
     distances = np.abs(scores - centre)
     far = np.append(bulk, np.sort(distances[distances > bulk]))

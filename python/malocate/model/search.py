@@ -14,6 +14,8 @@ from .low_rank import LowRank
 
 #: Up to this many cells, signal not yet found often passes for noise, and a second start is cheap.
 _FEW_CELLS = 1000
+#: Unless no more than this share of the variance is left.
+_SETTLED = 1e-4
 #: A second start must predict this share of the first one's error to replace it.
 _CLEARLY_BETTER = 0.8
 #: A weakly linked pattern is grown outwards from this share of its cells.
@@ -66,7 +68,7 @@ class Found(NamedTuple):
         doubt = self.doubts[0][rows] + self.doubts[1][cols]
         # Uneven noise scales were fitted to these same residuals, which hides more than leverage
         # does. The exponent centres the coverage on images, latencies and surveys.
-        exponent = 1 + min(np.log(noise).std(), 1) / 2
+        exponent = 1 + min(np.log(noise[:: 1 + len(noise) // 256]).std(), 1) / 2
         residuals = data.values - self.mean.at(rows, cols)
         return residuals * (1 + doubt / noise) ** exponent, doubt + noise
 
@@ -87,13 +89,11 @@ class Runner(NamedTuple):
 
 
 def quick_fit(data: Observations, start: Start | None, runner: Runner) -> Found:
-    """The search, and a second one where the first is known to get stuck."""
+    """The search on standard scores, and a second one where the first is known to get stuck."""
     found = runner.search(data, start)
-    if found.noise <= 1e-4 * data.values[:_FEW_CELLS].var() and not len(found.places[0]):
-        return found
     if len(found.places[0]):
         start = _grown(data, found.places, runner)
-    elif found.cells <= _FEW_CELLS:
+    elif found.cells <= _FEW_CELLS and found.noise > _SETTLED:
         eager = runner.search(data, None, caution=0.5, unevenness=0.0, max_rounds=30)
         start = Start(*eager.mean, eager.noise)
     else:

@@ -4,14 +4,15 @@ from typing import NamedTuple
 
 import numpy as np
 
-from .._types import ValueRange
+from .._types import Shape, ValueRange
 from ..data.axis import Axis
 from ..data.observations import Observations
 from .likelihood import Likelihood, plain_likelihood
 from .posterior import Occupied
 from .screening import find_wild
+from .survey import Survey
 from .symmetry import mirrored
-from .units import robust_scores, scale_ratio
+from .units import robust_scores
 
 #: The scales of a low-rank matrix's lines seldom differ by more than the first ratio, unless it
 #: has a rank of 1 or 2 and little noise. They do not differ by the second.
@@ -30,6 +31,7 @@ class Table(NamedTuple):
     axes: tuple[Axis, Axis]
     #: With the identity link.
     likelihood: Likelihood
+    survey: Survey
     symmetric: bool = False
     #: The observations that are not wild, as they were given.
     given: Observations = Observations([], [], [], (1, 1))
@@ -57,28 +59,31 @@ def prepare(
     if occupied:
         axes = Axis(seen.shape[0]), Axis(seen.shape[1])
 
-    is_wild = find_wild(seen, seen.values)
+    survey = Survey.of(seen)
+    is_wild = find_wild(seen, seen.values, survey.low, survey.high)
     tame = seen if is_wild is None else seen[~is_wild]
-    likelihood = plain_likelihood(tame.values, kind, value_range)
-    axis, ratio = (1, 1.0) if symmetric or len(likelihood.levels) else _unevenness(tame, likelihood)
+    survey = survey if is_wild is None else Survey.of(tame)
+    has_levels = kind in ("binary", "ordinal")
+    axis, ratio = (1, 1.0) if symmetric or has_levels else _unevenness(survey, tame.shape)
     if ratio > OWN_UNITS:
-        is_wild = find_wild(seen, robust_scores(seen, axis))
-        tame = seen if is_wild is None else seen[~is_wild]
-        likelihood = plain_likelihood(tame.values, kind, value_range)
+        scores = robust_scores(seen, axis)
+        is_wild = find_wild(seen, scores, scores.min(), scores.max())
+        survey = Survey.of(tame := seen if is_wild is None else seen[~is_wild])
+    likelihood = plain_likelihood(tame.values, survey, kind, value_range)
 
     given, wild = (data, None) if is_wild is None else (data[~is_wild], data[is_wild])
     tame = mirrored(tame) if symmetric else tame
-    return Table(tame, axes, likelihood, symmetric, given, wild, occupied, axis, ratio)
+    return Table(tame, axes, likelihood, survey, symmetric, given, wild, occupied, axis, ratio)
 
 
-def _unevenness(data: Observations, likelihood: Likelihood) -> tuple[int, float]:
+def _unevenness(survey: Survey, shape: Shape) -> tuple[int, float]:
     """The axis whose lines may be variables with units of their own, and their ratio of scales."""
-    # Variables are usually the columns, and always the fewer.
-    sides = (1, 0) if data.shape[0] < data.shape[1] else (1,)
-    ratio, axis = max((scale_ratio(data, side), side) for side in sides)
+    # Variables are usually the columns, and never far outnumber the cases.
+    sides = (1, 0) if shape[0] < _CASES_PER_VARIABLE * shape[1] else (1,)
+    ratio, axis = max((survey.scale_ratios[side], side) for side in sides)
     if ratio > OWN_UNITS:
         return axis, ratio
-    if data.shape[1 - axis] < _CASES_PER_VARIABLE * data.shape[axis]:
+    if shape[1 - axis] < _CASES_PER_VARIABLE * shape[axis]:
         return axis, 1.0
     # Counts vary as the root of their size.
-    return axis, ratio**0.5 if likelihood.kind == "count" else ratio
+    return axis, ratio**0.5 if survey.are_whole and survey.low == 0 else ratio

@@ -1,5 +1,6 @@
 """The centre and scale of a matrix's values: one pair, or one for each row or each column."""
 
+import math
 from typing import NamedTuple
 
 import numpy as np
@@ -8,8 +9,8 @@ from .._types import Floats, Indices
 from ..data.observations import Observations
 from .low_rank import LowRank
 
-#: A line needs this many values before its scale is told from another's.
-_FEWEST = 5
+#: A scale below this share of its centre is the rounding of equal values.
+_ROUNDING = 1e-14
 
 
 class Units(NamedTuple):
@@ -27,8 +28,12 @@ class Units(NamedTuple):
     @classmethod
     def of(cls, data: Observations, values: Floats, axis: int | None) -> Units:
         if axis is None:
-            scale = (values.std() if np.ptp(values) else abs(values[0])) or 1.0
-            return cls(None, np.array([values.mean()]), np.array([scale]))
+            centre = values.mean()
+            scale = math.sqrt((gaps := values - centre) @ gaps / len(values))
+            is_constant = scale <= _ROUNDING * abs(centre)
+            return cls(
+                None, np.array([centre]), np.array([abs(centre) or 1.0 if is_constant else scale])
+            )
         counts, centres, scales = _line_moments((data.rows, data.cols)[axis], values, data, axis)
         # A line with one value is guessed to vary by its size, and an empty one like the others.
         typical = np.median(scales[scales > 0]) if scales.any() else 1.0
@@ -67,19 +72,6 @@ class Units(NamedTuple):
         return LowRank(left, right)
 
 
-def scale_ratio(data: Observations, axis: int) -> float:
-    """How many times more the values vary in one line than in another, at the most."""
-    if len(data) < _FEWEST * data.shape[axis]:
-        return 1.0
-    counts, _, scales = _line_moments((data.rows, data.cols)[axis], data.values, data, axis)
-    known = (counts >= _FEWEST) & (scales > 0)
-    if not known.any():
-        return 1.0
-    # Among many short lines, some vary little by chance.
-    margins = np.exp(np.sqrt(2 * np.log(len(counts)) / counts[known]))
-    return float((scales[known] / margins).max() / (scales[known] * margins).min())
-
-
 def robust_scores(data: Observations, axis: int) -> Floats:
     """Each value's distance from its line's median, in the line's median deviations."""
     lines = (data.rows, data.cols)[axis]
@@ -102,4 +94,4 @@ def _line_moments(
     centres = np.bincount(lines, values, size) / np.maximum(counts, 1)
     gaps = values - centres[lines]
     scales = np.sqrt(np.bincount(lines, gaps * gaps, size) / np.maximum(counts - 1, 1))
-    return counts, centres, np.where(scales > 1e-13 * np.abs(centres), scales, 0)
+    return counts, centres, np.where(scales > _ROUNDING * np.abs(centres), scales, 0)

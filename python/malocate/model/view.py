@@ -34,8 +34,7 @@ class View(NamedTuple):
 
 
 def standard_scores(data: Observations, likelihood: Likelihood, units: Units) -> Observations:
-    scores = units.scores(data, likelihood.latent(data))
-    return Observations(data.rows, data.cols, scores, data.shape)
+    return data.with_values(units.scores(data, likelihood.latent(data)))
 
 
 def some_of(data: Observations) -> Observations:
@@ -62,7 +61,7 @@ def best_views(table: Table, plain: View, runner: Runner) -> list[View]:
 
     If it falls by more than a link could explain, the identity follows, for a real trial.
     """
-    links = curved_links(table.likelihood, table.data.values) if plain.units.axis is None else ()
+    links = curved_links(table.likelihood, table.survey) if plain.units.axis is None else ()
     if links == ("probit",):
         # The cuts are standard already, and the levels' scores are near enough to start from.
         likelihood = with_link(table.likelihood, "probit", table.data, table.symmetric)
@@ -124,7 +123,9 @@ def normal_posterior(table: Table, view: View) -> Posterior:
     if found.noise:
         some = view.scores(some_of(table.data))
         errors, variances = found.errors(some)
-        calibration = Calibration.of(errors, variances, some.values - errors)
+        calibration = Calibration.of(
+            errors, variances, None if found.textbook else some.values - errors
+        )
     return in_units(
         view,
         found.mean,
@@ -148,6 +149,7 @@ def in_units(
     """A posterior from its parts in standard units."""
     units = view.units
     rows, cols = (factor**2 for factor in units.factors())
+    typical = rows.sum() / len(rows), cols.sum() / len(cols)
     centres, scales = units.centres, units.scales
     if units.axis == 0:  # a new row's units are unknown, so it is taken for a typical one
         centres, scales = np.median(centres, keepdims=True), np.median(scales, keepdims=True)
@@ -155,7 +157,7 @@ def in_units(
         view.likelihood,
         units.restore(mean),
         LowRank(doubt.left * rows[:, None], doubt.right * cols[:, None]),
-        (mean_doubts[0] * rows * cols.mean(), mean_doubts[1] * cols * rows.mean()),
+        (mean_doubts[0] * rows * typical[1], mean_doubts[1] * cols * typical[0]),
         (noises[0] * rows, noises[1] * cols),
         Population(
             centres + scales * population.intercepts,
