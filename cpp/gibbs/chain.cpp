@@ -80,6 +80,14 @@ Chain::Chain(const Market& market, Variates& variates)
   if (is_censored) outliers.share = 0;
 }
 
+float Chain::mean_noise() const {
+  // The few cells that would more than double it come and go from fit to fit. What repeats have
+  // measured holds the outliers already.
+  const float cells = sides[0].counts.sum() + 1;
+  const float excess = std::min(outliers.share * (outliers.inflation - 1), 1.0f);
+  return noise * (1 + excess * cells / (cells + noise_evidence));
+}
+
 void show(Lines& lines, Index batch) {
   const Index first = batch * kLanes;
   for (Index column = 0; column < lines.shown.cols(); column += kLanes) {

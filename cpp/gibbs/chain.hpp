@@ -50,13 +50,13 @@ struct Lines : bayes::Batches {
 // A share of the observations has a noise variance that is `inflation` times larger.
 struct Outliers {
   float share = 0.01f, inflation = 10;
-
-  // Of the noise variance. The few cells that would take it past 2 come and go from fit to fit.
-  float mean_factor() const { return std::min(1 + share * (inflation - 1), 2.0f); }
 };
 
 struct Chain {
   Chain(const Market& market, Variates& variates);
+
+  // The noise variance, outliers included.
+  float mean_noise() const;
 
   std::array<Lines, 2> sides;
   float noise, measured_noise, noise_evidence;

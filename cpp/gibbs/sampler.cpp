@@ -9,8 +9,11 @@
 namespace malocate::gibbs {
 namespace {
 
-// Successive draws are too alike for these steps to be worth taking at every sweep.
-constexpr Index kSweepsPerVariance = 2, kSweepsPerPlainTrend = 4;
+// Without terms, the trend is a mean that moves too little to be redrawn at every sweep.
+constexpr Index kSweepsPerPlainTrend = 4;
+// A long chain's variances are taken from at least this many draws, an odd number of sweeps apart:
+// over-relaxed draws an even number apart lie on the same side of the mean.
+constexpr Index kDrawsForVariances = 10;
 // An outlier has at least twice the usual deviation, and at most a third of the cells are outliers.
 constexpr double kLeastInflation = 4, kMostOutliers = 1.0 / 3;
 // Short lines cost more than their cells suggest, so a task takes no more batches than this.
@@ -115,10 +118,14 @@ class Side {
         const Array squares = lines.squares.head(size) * (-shared).exp() / chain.noise;
         lines.noise_scales.draw(counts, squares, variates_);
         lines.precisions.head(size) = (-shared - lines.noise_scales.logs()).exp();
+        // Repeats measure the noise of the average cell, which is above that of the typical one.
+        float measured = chain.measured_noise;
+        for (const Lines& each : chain.sides) {
+          measured /= each.precisions.head(each.size()).inverse().mean();
+        }
         chain.noise = noises_.draw_member(
             counts.sum() + chain.noise_evidence,
-            (lines.squares * lines.precisions).sum() + chain.noise_evidence * chain.measured_noise,
-            variates_);
+            (lines.squares * lines.precisions).sum() + chain.noise_evidence * measured, variates_);
       }
       noises[market] = chain.noise;
     }
@@ -212,6 +219,7 @@ std::vector<Summary> sample(Context& context, const std::vector<Market>& markets
   for (const Chain& chain : chains) tallies.emplace_back(chain, last, variates);
 
   std::vector<std::vector<Pack>> scratch(context.threads());
+  const Index spacing = std::max<Index>(schedule.sweeps / (2 * kDrawsForVariances), 1) | 1;
   const Index total = schedule.warm_up + schedule.sweeps;
   for (Index number = 0; number < total; ++number) {
     for (Side& side : sides) {
@@ -222,7 +230,7 @@ std::vector<Summary> sample(Context& context, const std::vector<Market>& markets
     if (kept < 0) continue;
     context.for_each(std::ssize(chains), [&](Index market, int) {
       tallies[market].add_to_mean(context, chains[market]);
-      if (kept % kSweepsPerVariance == 0) tallies[market].add_to_variances(context, chains[market]);
+      if (kept % spacing == 0) tallies[market].add_to_variances(context, chains[market]);
       if ((kept + 1) * schedule.draws / schedule.sweeps > kept * schedule.draws / schedule.sweeps) {
         tallies[market].keep_draw(chains[market]);
       }

@@ -104,7 +104,7 @@ void Tally::add_to_variances(Context& context, const Chain& chain) {
     if (in_variances_ == 0) own.first = products;
     own.sums += (products - own.first).array();
     own.squares += (products - own.first).array().square();
-    const float common = side == 1 ? chain.noise * chain.outliers.mean_factor() : 1;
+    const float common = side == 1 ? chain.mean_noise() : 1;
     own.noises += common / chain.sides[side].precisions.head(own.noises.size());
   }
   ++in_variances_;

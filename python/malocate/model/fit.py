@@ -6,15 +6,16 @@ from typing import NamedTuple
 
 import numpy as np
 
+from .assembly import normal_posterior, sampled_posterior
 from .blocks import Blocks
 from .candidates import candidates_for
 from .posterior import Posterior
-from .sampling import MOST_RANK, POPULATION_DRAWS, Schedule, sampled_mean, sampled_posterior
+from .sampling import MOST_RANK, POPULATION_DRAWS, Schedule, sampled_mean
 from .search import Runner, Start
 from .selection import run, select, smooth_field
 from .structure import Structure, find_structure
 from .table import SHORT_LINE, Table
-from .view import View, normal_posterior, plain_view
+from .view import View, plain_view
 
 #: For each method, the chain that judges a model on a fold, and the chain that fits it.
 SCHEDULES = {

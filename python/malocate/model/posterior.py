@@ -10,6 +10,7 @@ from ..data.cells import positions_in
 from ..data.observations import Observations
 from .blocks import Blocks
 from .calibration import Calibration
+from .deferred import Deferred
 from .field import Field
 from .likelihood import Likelihood
 from .low_rank import LowRank
@@ -54,10 +55,11 @@ class Posterior:
     #: For rows and columns: the variance of each line's mean, and its factor in the noise.
     mean_doubts: tuple[Floats, Floats]
     noises: tuple[Floats, Floats]
-    population: Population
+    #: These two are not needed to predict, and would be much of the cost of a small fit.
+    population: Deferred[Population] = Deferred()  # noqa: RUF009
+    calibration: Deferred[Calibration] = Deferred()  # noqa: RUF009
     #: The standard units in which `smooth` and `blocks` are held.
-    units: Units
-    calibration: Calibration = field(default_factory=Calibration)
+    units: Units = field(default_factory=Units.standard)
     #: The share of the noise that repeats show to be a cell's own signal.
     misfit: float = 0.0
     smooth: Field | None = None

@@ -9,19 +9,14 @@ from numpy.typing import NDArray
 from .._native import core
 from .._types import Floats, Indices
 from ..data.observations import Observations
-from .calibration import Calibration
 from .low_rank import LowRank
-from .population import Population
-from .posterior import Posterior
 from .search import Runner
 from .symmetry import cell_keys
 from .terms import Term
-from .view import View, in_units
+from .view import View
 
 #: The sampler's cost grows with the square of the rank, and its gain over the quick fit does not.
 MOST_RANK = 96
-#: Compressing the mean of the draws may add this share to its error of estimation.
-_COMPRESSION_LOSS = 0.003
 #: Components beyond the quick fit's and half as many again.
 _SPARE = 4
 #: The rows' covariance is averaged over this many draws.
@@ -123,29 +118,3 @@ def sampled_mean(summary: Summary) -> tuple[LowRank, LowRank]:
     rows, cols = summary.doubts
     doubt = LowRank(rows[:, None] / (np.sqrt(rows.mean() * cols.mean()) or 1), cols[:, None])
     return LowRank(summary.mean[0], summary.mean[1]), doubt
-
-
-def sampled_posterior(view: View, summary: Summary, trust: float = 1.0) -> Posterior:
-    """`trust` is the share of the components that a smooth field leaves in place."""
-    mean, doubt = sampled_mean(summary)
-    row_doubts, col_doubts = summary.doubts
-    mean = mean.compressed(_COMPRESSION_LOSS * min(np.median(row_doubts), np.median(col_doubts)))
-    left, right, _ = mean
-    basis = right / np.linalg.norm(right, axis=0)
-    covariance, unexplained = np.zeros((basis.shape[1],) * 2), np.zeros(len(right))
-    for draw_left, draw_right in summary.draws:
-        centred = draw_left - draw_left.mean(axis=0)
-        spread = centred.T @ centred / len(left) / len(summary.draws)
-        inside = basis.T @ draw_right
-        covariance += inside @ spread @ inside.T
-        outside = draw_right - basis @ inside
-        unexplained += np.einsum("jk,jk->j", outside @ spread, outside)
-    # Rows and columns share a cell's doubt as they share the parameters.
-    of_columns = np.maximum(col_doubts * len(right) / (len(left) + len(right)), unexplained)
-    row_noises, col_noises = summary.noises
-    population = Population.of(
-        right @ left.mean(axis=0), basis, covariance, of_columns, col_noises * row_noises.mean()
-    )
-    mean_doubts = summary.mean_doubts[0], summary.mean_doubts[1]
-    noises = row_noises, col_noises
-    return in_units(view, mean.scaled(trust), doubt, mean_doubts, noises, population, Calibration())

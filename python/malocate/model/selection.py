@@ -175,6 +175,7 @@ def _splits(
     plans, quick_fits = list(candidate), {}
     for at, (view, *_) in enumerate(plan.views for plan in candidate):
         if plans[at].is_plain and len(training := fold[at][0]):
+            # From the full fit's factors it would remember the held-out cells.
             quick_fits[at] = runner.within(0, 0).search(view.scores(training), None)
             plans[at] = plan_alone(tables[at], view._replace(found=quick_fits[at]), Structure())
     summaries = run(plans, [training for training, _ in fold], schedule, runner)

@@ -118,8 +118,8 @@ def decode(content: dict[str, Any], arrays: Arrays, mean: LowRank) -> Posterior:
             take("loading_doubts", n_cols),
             take("loading_noises", n_cols),
         ),
-        Units(axis, take("centres", n_units), take("scales", n_units)),
         Calibration(take("scores", None), knots, take("knot_factors", len(knots))),
+        Units(axis, take("centres", n_units), take("scales", n_units)),
         float(content["misfit"]),
         _field(content["field"], arrays) if "field" in content else None,
         blocks,
@@ -161,6 +161,5 @@ def from_version_1(density: float, arrays: Arrays, mean: LowRank) -> Posterior:
         doubts,  # a line's mean is no more doubtful than its cells
         noises,
         Population(offset + right @ centre, right @ root, doubts[1], noises[1]),
-        Units.standard(),
         Calibration(arrays.take("scores", None)),
     )

@@ -5,13 +5,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from .._types import Floats
 from ..data.observations import Observations
-from .calibration import Calibration
 from .likelihood import Likelihood, curved_links, with_link
 from .low_rank import LowRank
-from .population import Population
-from .posterior import Posterior
 from .search import Found, Runner, Start, quick_fit
 from .table import MAYBE_OWN_UNITS, OWN_UNITS, Table
 from .units import Units
@@ -108,63 +104,3 @@ def _view(
         start = Start(*units.inverse().restore(LowRank(*start[:3])), noise)
     scores = standard_scores(table.data, likelihood, units)
     return View(likelihood, units, quick_fit(scores, start, runner))
-
-
-def normal_posterior(table: Table, view: View) -> Posterior:
-    """The quick fit's own posterior, calibrated on its leave-one-out errors."""
-    found, (left, right, offset) = view.found, view.found.mean
-    # Values that are all alike so far may yet differ, by about their size.
-    noise = found.noise or 1 / (len(table.data) + 2)
-    noises = found.noise_scales[0], noise * found.noise_scales[1]
-    (row_doubts, col_doubts), centre = found.doubts, left.mean(axis=0)
-    covariance = (left - centre).T @ (left - centre) / len(left) + np.diag(found.spreads)
-    doubt = LowRank.of_sum(row_doubts, col_doubts)
-    calibration = Calibration()
-    if found.noise:
-        some = view.scores(some_of(table.data))
-        errors, variances = found.errors(some)
-        calibration = Calibration.of(
-            errors, variances, None if found.textbook else some.values - errors
-        )
-    return in_units(
-        view,
-        found.mean,
-        doubt,
-        (found.mean_doubts[0], found.mean_doubts[1]),
-        noises,
-        Population.of(offset + right @ centre, right, covariance, col_doubts, noises[1]),
-        calibration,
-    )
-
-
-def in_units(
-    view: View,
-    mean: LowRank,
-    doubt: LowRank,
-    mean_doubts: tuple[Floats, Floats],
-    noises: tuple[Floats, Floats],
-    population: Population,
-    calibration: Calibration,
-) -> Posterior:
-    """A posterior from its parts in standard units."""
-    units = view.units
-    rows, cols = (factor**2 for factor in units.factors())
-    typical = rows.sum() / len(rows), cols.sum() / len(cols)
-    centres, scales = units.centres, units.scales
-    if units.axis == 0:  # a new row's units are unknown, so it is taken for a typical one
-        centres, scales = np.median(centres, keepdims=True), np.median(scales, keepdims=True)
-    return Posterior(
-        view.likelihood,
-        units.restore(mean),
-        LowRank(doubt.left * rows[:, None], doubt.right * cols[:, None]),
-        (mean_doubts[0] * rows * typical[1], mean_doubts[1] * cols * typical[0]),
-        (noises[0] * rows, noises[1] * cols),
-        Population(
-            centres + scales * population.intercepts,
-            scales[:, None] * population.loadings,
-            scales**2 * population.doubts,
-            scales**2 * population.noises,
-        ),
-        units,
-        calibration,
-    )
