@@ -41,7 +41,13 @@ def seed(random_state: Seed) -> int:
 def reporter(progress: Progress, title: str) -> Iterator[Callable[[float], object]]:
     """Yields a function that takes the share of the work done, and reports 1 at the end."""
     if callable(progress):
-        yield progress
+        most = 0.0
+
+        def report(done: float) -> object:
+            nonlocal most
+            return progress(most := max(most, done))  # a step that is run again starts anew
+
+        yield report
         progress(1.0)
     elif progress:
         from tqdm import tqdm
