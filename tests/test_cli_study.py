@@ -93,7 +93,7 @@ def test_labels_survive_a_trip_through_libreoffice(run, wave, tmp_path):
     profile = f"-env:UserInstallation={(tmp_path / 'profile').as_uri()}"
     command = ["soffice", profile, "--headless", reading, "--convert-to", "xlsx", "filled.csv"]
     subprocess.run(command, check=True, capture_output=True)
-    cells = openpyxl.load_workbook("filled.xlsx").active["D"][1:81]
+    cells = openpyxl.load_workbook("filled.xlsx").active["D"][1 : 1 + sum(wave["market"] == ODD)]
     assert {str(cell.value).removeprefix("'") for cell in cells} == set(ROWS)
     run("tell filled.xlsx")
     assert_all_recorded()
@@ -114,7 +114,7 @@ def test_answers_still_match_where_a_spreadsheet_rewrote_the_labels(run, wave):
         ("value", "99", 5, "conflicts with the earlier answer 2.0"),
         ("request", "77", 3, "no request 77"),
         ("request", "", 3, "must keep the number"),
-        ("item", "999", 3, "has only 80 items"),
+        ("item", "999", 3, r"request 1 has only \d+ items"),
         ("market", "grid", 3, "sorted in part"),
     ],
 )
@@ -143,7 +143,8 @@ def test_nothing_is_overwritten_or_charged_by_mistake(run, wave):
 def test_requests_are_closed_and_cancelled_and_the_study_grows(run, wave):
     wave.head(5).to_csv("first.csv", index=False)
     run("tell first.csv")
-    assert run("cancel --all") == {"cancelled": [2], "spent": 80}
+    spent = sum(wave["request"] == "1")
+    assert run("cancel --all") == {"cancelled": [2], "spent": spent}
     wave.to_csv("all.csv", index=False)
     assert "was cancelled" in run("tell all.csv", code=5)
     assert run("close --all") == {"closed": [1]}
@@ -151,7 +152,7 @@ def test_requests_are_closed_and_cancelled_and_the_study_grows(run, wave):
     Path("more.toml").write_text('[[market]]\nlike = "more.csv"')
     assert run("add-market more.toml") == {"markets": ["x", "y"]}
     run("raise-budget 400")
-    assert sum(r["cells"] for r in run("ask -n 1000 -o second.xlsx")["requests"]) == 320
+    assert sum(r["cells"] for r in run("ask -n 1000 -o second.xlsx")["requests"]) == 400 - spent
     assert run("ask -n 1000 -o third.csv", code=6) == {"requests": []}
     assert not Path("third.csv").exists()
 
@@ -221,7 +222,7 @@ def test_status_and_export_show_the_result(run, wave):
     cells = pd.read_parquet("cells.parquet")
     assert len(cells) == 10 * 5 + 8 * 7
     assert ((cells["low"] <= cells["estimate"]) & (cells["estimate"] <= cells["high"])).all()
-    assert cells["answers"].sum() == 80 + 2 * 80
+    assert cells["answers"].sum() == len(wave) + sum(wave["market"] == "grid")  # at both ends
     run(f"export -o table.parquet --wide --market {ODD}")
     table = pd.read_parquet("table.parquet").set_index("row")
     assert list(table.index) == ROWS
