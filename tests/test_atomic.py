@@ -1,9 +1,12 @@
+import errno
 import os
 import subprocess
 import sys
 
+import numpy as np
 import pytest
 from malocate._atomic import replacing
+from malocate.cli import main
 
 
 def test_a_failed_write_leaves_the_old_file_alone(tmp_path):
@@ -17,6 +20,21 @@ def test_a_failed_write_leaves_the_old_file_alone(tmp_path):
     with pytest.raises(OSError, match=r"No space.*fit"):
         write()
     assert [file.read_bytes() for file in tmp_path.iterdir()] == [b"old"]
+
+
+@pytest.mark.parametrize("suffix", ["csv", "xlsx", "parquet", "npy", "mtx"])
+def test_a_full_disk_is_one_line_that_names_the_cause(tmp_path, capsys, suffix):
+    resource = pytest.importorskip("resource")
+    np.save(source := tmp_path / "in.npy", np.random.default_rng(0).normal(size=(40, 40)))
+    (path := tmp_path / f"out.{suffix}").write_bytes(b"old")
+    limits = resource.getrlimit(resource.RLIMIT_FSIZE)
+    resource.setrlimit(resource.RLIMIT_FSIZE, (4096, limits[1]))
+    try:
+        code = main(["complete", str(source), "--method", "fast", "-o", str(path)])
+    finally:
+        resource.setrlimit(resource.RLIMIT_FSIZE, limits)
+    assert (code, path.read_bytes(), len([*tmp_path.iterdir()])) == (1, b"old", 2)
+    assert capsys.readouterr().err.endswith(f"{path}: {os.strerror(errno.EFBIG)}\n")
 
 
 def test_links_and_permissions_survive(tmp_path):

@@ -4,6 +4,7 @@ import codecs
 from collections.abc import Sequence
 from itertools import chain
 from pathlib import Path
+from types import SimpleNamespace
 from typing import IO, Any
 
 import numpy as np
@@ -52,7 +53,8 @@ def write_matrix(path: Path, matrix: NDArray[Any]) -> None:
     check_format(path, MATRIX_FORMATS)
     with replacing(path) as file:
         if path.suffix.lower() == ".npy":
-            np.save(file, matrix)
+            # Given a real file, NumPy bypasses it, and no longer says why a write failed.
+            np.save(SimpleNamespace(write=file.write), matrix)
         else:
             import scipy.io
 
