@@ -37,6 +37,9 @@ def test_a_polars_frame_keeps_its_labels_in_its_first_column():
     frame = pl.DataFrame({"shop": ["a", "b"], "x": [1.5, 2], "y": [3.0, 4]})
     assert as_observations(frame).row_labels == ("a", "b")
     assert round_trip(frame).equals(frame)
+    assert round_trip(frame.lazy()).equals(frame)
+    with pytest.raises(TypeError, match="data is a Table; make it a pandas or a Polars frame"):
+        as_observations(frame.to_arrow())
 
 
 @LIBRARIES

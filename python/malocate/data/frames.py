@@ -31,6 +31,8 @@ def library_of(frame: Any) -> str:
 def frame_cells(frame: Any, name: str) -> FrameCells:
     """The cells of a frame that is a matrix, or that lists one cell a line."""
     is_pandas = library_of(frame) == "pandas"
+    if not (is_pandas or hasattr(frame, "get_columns")):
+        raise TypeError(f"{name} is a {type(frame).__name__}; make it a pandas or a Polars frame")
     columns = [column for _, column in frame.items()] if is_pandas else frame.get_columns()
     if listing := _listing(columns, name):
         (row_labels, rows), (col_labels, cols) = (_numbered(key, name) for key in listing[:2])

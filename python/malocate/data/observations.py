@@ -106,6 +106,8 @@ def _convert(data: Data, name: str) -> Observations:
         values = _checks.measurements(name, entries.data)
         return Observations(entries.row, entries.col, values, entries.shape)
 
+    if hasattr(data, "collect_schema"):  # Polars, which may be lazy
+        data = data.lazy().collect()
     if hasattr(data, "columns"):
         return Observations(**frame_cells(data, name)._asdict(), library=library_of(data))
     table = _checks.measurements(name, data)
