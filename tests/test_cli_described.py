@@ -79,6 +79,15 @@ def test_positions_may_be_dates_ahead_of_their_labels():
     assert (market.col_labels, market.axes[1].positions.tolist()) == (("late", "early"), [2, 0.5])
 
 
+def test_remarks_describe_nothing_and_a_footnote_is_pointed_out(capsys):
+    Path("doses.csv").write_text("dose,mg,Remarks\nlow,1,checked\nhigh,5,\n")
+    Path("ages.csv").write_text("id,age,notes\nx,30,late\ny,40,\nSource: census,,\n")
+    (market,), _ = described(NAMED[0], 'col_positions = "doses.csv"', 'row_features = "ages.csv"')
+    assert market.axes[0].features.names == ("age",)
+    assert market.axes[1].positions.tolist() == [1, 5]
+    assert "nothing beside 'Source: census'" in capsys.readouterr().err
+
+
 def test_each_trait_of_the_data_makes_a_market():
     markets, data = described(OLD, 'col_limit = "sites.csv"')
     assert [(x.name, x.col_labels) for x in markets] == [(n, ("B", "A")) for n in data]
@@ -115,7 +124,7 @@ def test_one_column_of_labels_keeps_its_spaces(suffix):
         (['col_limit = "total.csv"'], "line 4 looks like a row of totals"),
         (['col_features = "twins.csv"'], "the markets 'm' and 'M.'"),
         (['col_labels = ["A"]', 'row_limit = "3"'], "without quotes"),
-        (['col_positions = "people.csv"'], "positions must be numbers"),
+        (['col_positions = "people.csv"'], "column country: positions must be numbers"),
         (['col_labels = ["A"]', 'required = { rows = ["z"] }'], "has no row 'z'"),
         (['col_labels = ["A", "B"]', OLD], "values for 'yield', which is no market"),
         (['col_features = { file = "sites.csv", colums = "rain" }'], "did you mean 'columns'"),

@@ -11,6 +11,7 @@ import numpy as np
 
 from .._types import Indices
 from ..data.features import Features, read_features
+from ..data.labels import listed
 from ..data.roles import role_of
 from .columns import Column, Text, taken
 from .formats import stem_of, suffix_of
@@ -48,16 +49,18 @@ class Lines:
         """With dates as days since 1970, as an `Axis` holds them."""
         values = self.features.values.astype(np.float64)
         for number, levels in self.features.levels.items():
-            days = np.append([self._days(level) for level in levels], np.nan)
+            days = np.append([self._days(level, number) for level in levels], np.nan)
             values[:, number] = days[np.nan_to_num(values[:, number], nan=-1).astype(np.int64)]
         return replace(self, features=Features(values, self.features.names, {}))
 
-    def _days(self, text: str) -> float:
+    def _days(self, text: str, number: int) -> float:
         try:
             moment = datetime.fromisoformat(text)
         except ValueError:
             raise ValueError(
-                f"{self.path}: positions must be numbers, or dates such as 2024-03-31, not {text!r}"
+                f"{self.path}, column {self.features.names[number]}: positions must be numbers, or "
+                f"dates such as 2024-03-31, not {text!r}; the options row and columns name the "
+                "labels and the positions"
             ) from None
         return moment.replace(tzinfo=moment.tzinfo or UTC).timestamp() / _SECONDS_PER_DAY
 
@@ -97,7 +100,9 @@ def read_lines(path: Path, options: ReadOptions, *, labels_only: bool = False) -
     if market is not None and (twins := near_twins(sheet.labels(market)[0])):
         raise ValueError("{} has the markets {!r} and {!r}; spell them alike".format(path, *twins))
     wanted = sheet.select(options.columns if options.value is None else [options.value])
-    described = [] if labels_only else wanted or [c for c in free if c not in key]
+    others = [column for column in free if column not in key]
+    others = [column for column in others if not _holds_remarks(sheet, column)] or others
+    described = [] if labels_only else wanted or others
     features = features_of(sheet, described)
 
     roles = {"labels": key, "markets": [] if market is None else [market], "used": described}
@@ -105,6 +110,9 @@ def read_lines(path: Path, options: ReadOptions, *, labels_only: bool = False) -
     summary = f"{path}: {'; '.join(found)}"
     market_name = None if market is None else sheet.title(market)
     labelling, lines = Labelling(sheet, key), {}
+    # A footnote looks just like a label about which nothing is known.
+    if described and len(bare := labelling.keys[~sheet.kinds[:, described].any(axis=1)]):
+        summary += f"; nothing beside {listed([labelling.labels[k] for k in bare])}"
     for name, records in split_markets(sheet, market, stem_of(path)).items():
         numbers, labels = labelling.number(records, ordered=False)
         if len(labels) < len(records):
@@ -157,6 +165,10 @@ def feature_columns(features: Features) -> dict[str, Column]:
             codes = np.nan_to_num(cells, nan=len(levels)).astype(np.int64)
             columns[str(name)] = Text([*map(str, levels), ""], codes)
     return columns
+
+
+def _holds_remarks(sheet: Sheet, column: int) -> bool:
+    return role_of(sheet.title(column)) == "aside" and Kind.NUMBER not in sheet.kinds[:, column]
 
 
 def _with_header(path: Path, options: ReadOptions) -> ReadOptions:
