@@ -95,6 +95,16 @@ def evaluation(folder: Path, name: str) -> np.ndarray:
         return arrays["scores"].astype(float)
 
 
+def shared_evaluations(folder: Path) -> dict[str, np.ndarray]:
+    """The three tables whose models have names, with the same models in the same order."""
+    frames = {}
+    for name in ("ifeval", "musr", "openllm_math"):
+        with np.load(folder / f"evaluations/{name}.npz") as arrays:
+            frames[name] = pd.DataFrame(arrays["scores"], arrays["models"]).groupby(level=0).first()
+    joined = pd.concat(frames, axis=1, join="inner")
+    return {name: joined[name].to_numpy(float) for name in frames}
+
+
 def traffic(folder: Path, name: str) -> np.ndarray:
     """Counts by day, place and time, with NaN for zero, which mostly means unobserved."""
     with np.load(folder / f"traffic/{name}.npz") as arrays:

@@ -106,7 +106,7 @@ class Availability:
         fits = self.open(cells)
         if self.market.limited:
             for room, lines, at in self._ends(cells[fits]):
-                crowded = at[_turns(lines) >= room[lines]]
+                crowded = at[turns(lines) >= room[lines]]
                 fits[np.flatnonzero(self.open(cells))[crowded]] = False
             self._book(cells[fits], 1)
         return fits
@@ -215,7 +215,7 @@ def _withdrawn(ledger: Ledger, past: Sample) -> Sample:
     return cancelled[first[~np.isin(cancelled.cells[first], taken)]]
 
 
-def _turns(lines: Indices) -> Indices:
+def turns(lines: Indices) -> Indices:
     """How many earlier entries name the same line."""
     order = np.argsort(lines, kind="stable")
     turns = np.empty_like(order)

@@ -24,7 +24,7 @@ _SHARE, _ROOTS = 0.06, 5
 # Fewer draws than this say next to nothing.
 _FEWEST = 12
 # Where means or winners are wanted, a few dozen cells may be all that a row gets.
-_SHARE_UNDER_A_GOAL = 0.04
+_SHARE_UNDER_A_GOAL = 0.02
 # `upper` lies about this many standard errors above the estimate, and a squared normal error has a
 # deviation of √2 times its mean.
 _MARGIN = 3 * math.sqrt(2)

@@ -9,17 +9,19 @@ import numpy as np
 
 from .. import _checks
 from ..confidence import ErrorBound
-from ..confidence.draws import Draws
-from ..confidence.means import Means, line_means
+from ..confidence.lines import posterior_for
+from ..confidence.means import LineMeans, line_means
 from ..confidence.ranking import Ranking, rank_rows
 from ..data.market import Market
 from ..data.observations import Observations
 from ..model import Completion
+from ..model.means import Means
 from .availability import unspendable
 from .fitting import blank_completion
 from .forecast import Curve, fit_curve
+from .goals import draws_of
 from .sample import Sample
-from .state import Ledger, State, Step
+from .state import Assessment, Ledger, Record, State, Step
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -41,6 +43,9 @@ class MarketResult:
     _curve: Curve | None = field(repr=False)
     _size: int = field(repr=False)
     _top: int | None = field(repr=False)
+    _records: tuple[Record, ...] = field(repr=False)
+    _shown: Assessment | None = field(repr=False)
+    _line_means: dict[int, LineMeans] = field(default_factory=dict, repr=False)
 
     @property
     def variance(self) -> float:
@@ -49,23 +54,16 @@ class MarketResult:
 
     def row_means(self, confidence: float = 0.95) -> Means:
         """Each row's mean over its measurable cells, with an interval."""
-        return self._means(0, confidence)[0]
+        return self._means(0).intervals(_checks.probability("confidence", confidence))
 
     def col_means(self, confidence: float = 0.95) -> Means:
         """Each column's mean over its measurable cells, with an interval."""
-        return self._means(1, confidence)[0]
+        return self._means(1).intervals(_checks.probability("confidence", confidence))
 
     def ranking(self, top: int | None = None, confidence: float = 0.95) -> Ranking:
         """The rows by their means. `top` is by default the goal's, or else 1."""
         top = _checks.integer("top", (self._top or 1) if top is None else top, 1)
-        means, errors = self._means(0, confidence)
-        return rank_rows(*means, means.high - means.estimate, errors, top)
-
-    def _means(self, side: int, confidence: float) -> tuple[Means, np.ndarray]:
-        rows, cols, values = self.observations.asked
-        unknown = np.full(len(rows), np.nan), np.zeros(len(rows), np.int64)
-        draws = Draws.of(self.market, side, rows, cols, values, *unknown)
-        return line_means(draws, _checks.probability("confidence", confidence))
+        return rank_rows(self._means(0), top, _checks.probability("confidence", confidence))
 
     def budget_to_reach(self, target_error: float) -> float:
         """A forecast of the further budget that brings the error down to `target_error`.
@@ -81,6 +79,12 @@ class MarketResult:
         level = float(self._curve(np.array(self._curve.size))) / self.error.estimate
         size = self._curve.size_for(level * target_error)
         return max(size - self._size, 0) * self.market.cost
+
+    def _means(self, side: int) -> LineMeans:
+        if side not in self._line_means:
+            draws = draws_of(Sample.of(self.market, self._records), side, self._shown)
+            self._line_means[side] = line_means(posterior_for(self.completion, draws), draws)
+        return self._line_means[side]
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -154,4 +158,6 @@ def _market_result(ledger: Ledger, top: int | None) -> MarketResult:
         fit_curve(points, ledger.market),
         ledger.size,
         top,
+        tuple(ledger.records.values()),
+        shown,
     )

@@ -3,7 +3,7 @@
 import math
 from abc import abstractmethod
 from dataclasses import replace
-from functools import partial
+from functools import cached_property, partial
 from itertools import takewhile
 
 import numpy as np
@@ -16,7 +16,9 @@ from .availability import Availability, owed, owed_cost
 from .by_value import blind, by_value
 from .drawing import Chooser, draw_cells
 from .forecast import Curve, fit_curve
+from .goals import Aim
 from .policy import Draw, Policy, Refit, affordable
+from .sample import Sample
 from .split import Standing, split_by_curves, split_equally, thinned, whole_cells
 from .state import Ledger, is_reported
 from .visits import book_visits
@@ -107,7 +109,8 @@ class WavePolicy(Policy):
     def refits_for_plan(self) -> list[Refit]:
         if self._is_spent():
             return []
-        return [self._refit(group, report=False) for group in self.state.groups() if _is_due(group)]
+        goal = self.state.settings.goal
+        return [self._refit(x, report=False) for x in self.state.groups() if _is_due(x, goal)]
 
     def refits_for_target(self) -> list[Refit]:
         if (target := self.state.settings.target_error) is None or self._is_spent():
@@ -188,9 +191,26 @@ class WavePolicy(Policy):
         settings, fit = self.state.settings, ledger.steering and ledger.steering.completion
         if settings.design != "auto":
             return partial(blind, settings.design == "balanced")
+        if settings.goal != "cells":
+            return self._aim(ledger).choose
         if fit and fit.posterior and fit.shape == ledger.market.shape:
             return partial(by_value, fit)
         return partial(by_value, None)
+
+    def _aim(self, ledger: Ledger) -> Aim:
+        """It is kept until the ledger or its fit changes."""
+        now, kept = (ledger.changes, ledger.steering), self._aims.get(ledger)
+        if kept is None or kept[0] != now:
+            past = Sample.of(ledger.market, ledger.records.values())
+            share = (self.state.budget - self.state.spent) / len(self.state.ledgers)
+            planned = ledger.size + share / ledger.market.cost
+            aim = Aim(self.state.settings, ledger.steering, past, planned)
+            kept = self._aims[ledger] = now, aim
+        return kept[1]
+
+    @cached_property
+    def _aims(self) -> dict[Ledger, tuple[object, Aim]]:
+        return {}
 
 
 class AdaptivePolicy(WavePolicy):
@@ -206,7 +226,8 @@ class AdaptivePolicy(WavePolicy):
         """Where waves are free, they shrink rather than stake much on an extrapolation."""
         amount, budget = super().wave_budget(waves_left), self.state.budget
         ledgers = self.state.ledgers.values()
-        guessed = np.array([not _explained(x) for x in ledgers])
+        is_of_cells = self.state.settings.goal == "cells"
+        guessed = np.array([is_of_cells and not _explained(x) for x in ledgers])
         if waves_left is not None or not self.state.spent or len(ledgers) < 2 or not guessed.any():
             return amount
         standing = self._standing()
@@ -220,12 +241,18 @@ class AdaptivePolicy(WavePolicy):
         return amount
 
     def _curve(self, ledger: Ledger) -> Curve | None:
+        if self.state.settings.goal != "cells":
+            return self._aim(ledger).curve(ledger.size)
         return fit_curve(ledger.curve, ledger.market, by_value=self.state.settings.design == "auto")
 
     def _importance(self, ledger: Ledger) -> float:
         loss = self.state.settings.loss
         variance = ledger.curve[-1].variance if loss == "relative" and ledger.curve else 1.0
-        return ledger.market.importance(loss) / (variance if variance > 0 else 1.0)
+        importance = ledger.market.importance(loss) / (variance if variance > 0 else 1.0)
+        if loss == "total" and (goal := self.state.settings.goal) != "cells":
+            cells = ledger.market.cells
+            importance *= np.count_nonzero(cells.line_sizes[goal == "col_means"]) / cells.entries
+        return float(importance)
 
 
 class EqualPolicy(WavePolicy):
@@ -245,7 +272,7 @@ def _buys(left: float, cost: float) -> bool:
     return cost <= left * (1 + 1e-9)
 
 
-def _is_due(group: list[Ledger]) -> bool:
+def _is_due(group: list[Ledger], goal: str) -> bool:
     """Whether a new quick fit could change a plan."""
     now = [sum(record.training_answers for record in x.records.values()) for x in group]
     new = sum(now) - sum(x.steering.answers for x in group if x.steering)
@@ -253,7 +280,9 @@ def _is_due(group: list[Ledger]) -> bool:
         return False
     if any(x.outdated or x.steering is None for x in group):
         return True
-    weighted = sum(now) - (1 - _SUPPLIED_WEIGHT) * sum(x.supplied for x in group)
+    # Under a goal, plans fold in the answers that the fit has not seen.
+    discount = 1 - _SUPPLIED_WEIGHT if goal == "cells" else 0
+    weighted = sum(now) - discount * sum(x.supplied for x in group)
     return new > _REFIT_GROWTH * (weighted - new)
 
 

@@ -1,4 +1,4 @@
-"""The cells asked of one market, and what each stands for in the mean of its row."""
+"""The cells asked of one market, and what each stands for in the mean of its row or column."""
 
 from dataclasses import dataclass, fields, replace
 from functools import cached_property
@@ -6,44 +6,80 @@ from functools import cached_property
 import numpy as np
 
 from .._types import Floats, Indices, Mask
-from ..data.cells import distinct
 from ..data.market import Market
 
 
 @dataclass(frozen=True, eq=False)
 class Draws:
-    """Cells, seen from one side: a line is a row or a column, and a place is a cell within it."""
+    """Distinct cells, row by row, seen from one side: a line is a row, or a column."""
 
     market: Market
     #: 0 where the lines are rows, and 1 where they are columns.
     side: int
-    lines: Indices
-    places: Indices
-    #: NaN where there is no answer.
+    rows: Indices
+    cols: Indices
+    #: The cell's first answer, or NaN.
     values: Floats
-    #: The probability with which each was drawn, given the earlier batches. NaN if unknown.
+    #: The probability with which it was drawn, given the earlier batches. NaN if it was supplied.
     chances: Floats
     #: Numbers that rise with time, and are equal for cells that were drawn together.
     batches: Indices
+    #: Whether the fit in hand was made with that answer.
+    fitted: Mask
+    #: How often the cell was answered, and the mean of the answers.
+    repeats: Floats
+    averages: Floats
 
     @classmethod
     def of(
-        cls, market: Market, side: int, rows: Indices, cols: Indices, *others: np.ndarray
+        cls,
+        market: Market,
+        side: int,
+        cells: tuple[Indices, Indices],
+        values: Floats,
+        chances: Floats,
+        batches: Indices,
+        fitted: Mask,
     ) -> Draws:
-        """`others` are the values, chances and batches. A symmetric cell lies in two lines."""
-        lines, places = (cols, rows) if side else (rows, cols)
-        draws = cls(market, side, lines, places, *others)
-        if not market.symmetric:
-            return draws
-        off = np.flatnonzero(rows != cols)
-        doubled = draws[np.append(np.arange(len(rows)), off)]
-        return replace(
-            doubled, lines=np.append(lines, places[off]), places=np.append(places, lines[off])
-        )
+        """From cells in the order asked. A symmetric market's cell lies in two rows."""
+        (rows, cols), answered = cells, ~np.isnan(values)
+        at = np.arange(len(rows))
+        if market.symmetric:
+            off = np.flatnonzero(rows != cols)
+            rows, cols, at = (
+                np.append(rows, cols[off]),
+                np.append(cols, rows[off]),
+                np.append(at, off),
+            )
+        # Of a cell's copies, an answer outranks a blank, and one asked for outranks one supplied.
+        keys = rows * market.shape[1] + cols
+        order = np.argsort(4 * keys + (2 * ~answered + np.isnan(chances))[at], kind="stable")
+        starts = np.flatnonzero(np.diff(keys[order], prepend=-1))
+        first, copies = order[starts], at[order]
+        kept = copies[starts]
+        columns = values[kept], chances[kept], batches[kept], fitted[kept]
+        repeats, averages = np.ones(len(starts)), values[kept]
+        if market.repeatable and len(starts) < len(order):
+            repeats = np.add.reduceat(answered[copies].astype(float), starts).clip(1)
+            averages = np.add.reduceat(np.nan_to_num(values[copies]), starts) / repeats
+        side = 0 if market.symmetric else side
+        return cls(market, side, rows[first], cols[first], *columns, repeats, averages)
+
+    def __len__(self) -> int:
+        return len(self.rows)
 
     def __getitem__(self, keep: Mask | Indices) -> Draws:
-        columns = (getattr(self, field.name)[keep] for field in fields(self)[2:])
-        return Draws(self.market, self.side, *columns)
+        if keep.dtype == bool and keep.all():
+            return self
+        return replace(self, **{x.name: getattr(self, x.name)[keep] for x in fields(self)[2:]})
+
+    @cached_property
+    def answers(self) -> Draws:
+        return self[~np.isnan(self.values)]
+
+    @property
+    def lines(self) -> Indices:
+        return self.cols if self.side else self.rows
 
     @property
     def sizes(self) -> Indices:
@@ -54,57 +90,41 @@ class Draws:
     def counts(self) -> Indices:
         return np.bincount(self.lines, minlength=len(self.sizes))
 
-    @cached_property
-    def keys(self) -> Indices:
-        return self.lines * self.market.shape[1 - self.side] + self.places
+    @property
+    def others(self) -> Indices:
+        """How many of each line's cells are not among these."""
+        return self.sizes - self.counts
 
-    @cached_property
-    def unknown(self) -> Indices:
-        """Each line's cells that are not among these; all of them, if answers are noisy."""
-        if self.market.repeatable:
-            return self.sizes
-        lines = distinct(self.keys) // self.market.shape[1 - self.side]
-        return self.sizes - np.bincount(lines, minlength=len(self.sizes))
-
-    def answers(self) -> Draws:
-        """Those with a value. Where asking again gives the same, a cell's last alone."""
-        answers = self[~np.isnan(self.values)]
-        if self.market.repeatable:
-            return answers
-        order = np.lexsort((-answers.batches, np.isnan(answers.chances), answers.keys))
-        return answers[order[np.diff(answers.keys[order], prepend=-1) > 0]]
-
-    def cells(self, lines: Indices, places: Indices) -> tuple[Indices, Indices]:
-        """As rows and columns."""
-        return (places, lines) if self.side else (lines, places)
-
-    def totals(self, values: Floats) -> Floats:
-        """The sum of one value for each draw, by line."""
+    def totals(self, values: Floats | Mask) -> Floats:
+        """The sum of one value for each cell, by line."""
         return np.bincount(self.lines, values, len(self.sizes)).astype(float)
 
+    def in_rows(self, rows: Indices) -> tuple[Indices, Indices]:
+        """The positions of the cells in these rows, and where each one's row stands among them."""
+        starts = np.searchsorted(self.rows, rows)
+        counts = np.searchsorted(self.rows, rows, side="right") - starts
+        places = np.repeat(np.arange(len(rows)), counts)
+        return np.arange(len(places)) + (starts - counts.cumsum() + counts)[places], places
+
     def weights(self) -> Floats:
-        """How much of its line's unknown cells each draw stands for. A line's weights sum to one.
+        """How much of its line's other cells each one stands for. A line's weights sum to one.
 
         A batch's draws, each over its chance, sum to the cells then free, on average. The batches
         are pooled so that even draws get even weights. Supplied and required cells get none.
         """
-        weights = np.zeros(len(self.lines))
-        is_random = self.chances < (np.inf if self.market.repeatable else 1)
+        weights = np.zeros(len(self))
+        is_random = self.chances < 1
         random = self[is_random]
         _, batch = np.unique(random.batches, return_inverse=True)
-        stride = len(random.lines) + 1
+        stride = len(random) + 1
         groups, group, together = np.unique(
             random.lines * stride + batch, return_inverse=True, return_counts=True
         )
-        free = at_first = self.sizes[random.lines]
-        odds = together[group] / free / random.chances
-        if not self.market.repeatable:
-            at_first = at_first - (self.counts - random.counts)[random.lines]
-            earlier = np.cumsum(together) - together
-            earlier -= earlier[np.searchsorted(groups, groups // stride * stride)]
-            free = at_first - earlier[group]
-            odds = together[group] / np.maximum(free - together[group], 1)
-            odds *= 1 / random.chances - 1
+        at_first = (self.others + random.counts)[random.lines]
+        earlier = np.cumsum(together) - together
+        earlier -= earlier[np.searchsorted(groups, groups // stride * stride)]
+        free = at_first - earlier[group]
+        odds = together[group] / np.maximum(free - together[group], 1) * (1 / random.chances - 1)
         one_chance = np.empty(stride)
         one_chance[batch] = random.chances
         is_uneven = np.bincount(batch, random.chances != one_chance[batch])[batch] > 0

@@ -7,6 +7,7 @@ from numpy.typing import ArrayLike
 
 from .. import _checks
 from .._types import Floats, Indices, Mask
+from .means import LineMeans
 
 # So many simulated rankings give each chance to within about one point.
 _SIMULATIONS = 2000
@@ -58,10 +59,9 @@ class Ranking:
         return self.estimate[a] - self.estimate[b] > np.hypot(self._margins[a], self._margins[b])
 
 
-def rank_rows(
-    estimate: Floats, low: Floats, high: Floats, margins: Floats, deviations: Floats, top: int
-) -> Ranking:
-    """`deviations` are the model's standard errors, and `margins` those of the intervals."""
+def rank_rows(means: LineMeans, top: int, confidence: float) -> Ranking:
+    estimate, low, high = means.intervals(confidence)
+    margins, deviations = means.reach(confidence) * means.own_errors, means.own_errors
     rank = np.empty(len(estimate), np.int64)
     rank[np.argsort(-estimate, kind="stable")] = np.arange(1, len(estimate) + 1)
     best, worst, chance = rank.copy(), rank.copy(), np.zeros(len(estimate))

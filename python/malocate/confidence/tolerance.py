@@ -46,7 +46,7 @@ def _shortfall(rank: int, draws: int, population: float) -> float:
         return float(bdtrc(rank - 1, draws, CONTENT))
 
     def log_choose(n: float, k: np.ndarray | int) -> np.ndarray:
-        return -math.log(n + 1) - betaln(n - k + 1, k + 1)  # type: ignore[no-any-return]
+        return -math.log(n + 1) - betaln(n - k + 1, k + 1)
 
     # It happens if `rank` or more draws are among the `smallest` of all the distances.
     smallest = rank + math.ceil(CONTENT * population) - 1

@@ -13,15 +13,6 @@ from .likelihood import Likelihood, truncated_moments
 _NEWTON_STEPS = 4
 
 
-class RowBeliefs(NamedTuple):
-    """latent(i, j) = intercepts[j] + loadings[j] @ z, with z ~ N(means[i], covariances[i])."""
-
-    means: Floats
-    covariances: Floats
-    loadings: Floats
-    intercepts: Floats
-
-
 class Population(NamedTuple):
     """A row's latent values are `intercepts + loadings @ z`, for a standard normal z."""
 
@@ -48,12 +39,6 @@ class Population(NamedTuple):
         surprises, weights = self._working(data, likelihood, n_threads)
         metric = design.T @ design / len(design)
         return core.regress_rows(surprises, design, metric, n_threads, weights)
-
-    def beliefs(self, data: Observations, likelihood: Likelihood, n_threads: int) -> RowBeliefs:
-        surprises, weights = self._working(data, likelihood, n_threads)
-        means, covariances = core.row_covariances(surprises, self._design, n_threads, weights)
-        covariances = covariances.reshape(*means.shape, means.shape[1])
-        return RowBeliefs(means, covariances, self.loadings, self.intercepts)
 
     @property
     def variances(self) -> Floats:

@@ -8,13 +8,14 @@ import numpy as np
 from .._types import Floats, Indices, Mask, Shape
 from ..data.cells import positions_in
 from ..data.observations import Observations
+from .beliefs import RowBeliefs, row_beliefs
 from .blocks import Blocks
 from .calibration import Calibration
 from .deferred import Deferred
 from .field import Field
 from .likelihood import Likelihood
 from .low_rank import LowRank
-from .population import Population, RowBeliefs
+from .population import Population
 from .units import Units
 
 
@@ -120,19 +121,11 @@ class Posterior:
         """On the data's scale."""
         return self._on_scale(self.stored(cols, 1), *self.latent(rows, cols))
 
-    def expected(self, cols: Indices, mean: Floats, doubt: Floats) -> Moments:
-        """On the data's scale, for a new row whose latent values have this mean and doubt."""
+    def expected(self, cols: Indices, mean: Floats, doubt: Floats, noisiness: Floats) -> Moments:
+        """On the data's scale, for rows as in `beliefs` with this latent mean and doubt."""
         cols = self.stored(cols, 1)
         own_doubts, noises = self.population.doubts[cols], self.population.noises[cols]
-        return self._on_scale(cols, mean, doubt + own_doubts, noises)
-
-    def tilt(
-        self, cols: Indices, values: Floats, mean: Floats, doubt: Floats
-    ) -> tuple[Floats, Floats, Floats]:
-        """`Likelihood.tilt` for such a row."""
-        cols = self.stored(cols, 1)
-        seen = Observations(0 * cols, cols, values, (1, len(self.mean.right)))
-        return self.likelihood.tilt(seen, mean, doubt + self.population.variances[cols])
+        return self._on_scale(cols, mean, doubt + noisiness * own_doubts, noisiness * noises)
 
     def probabilities(self, rows: Indices, cols: Indices) -> Floats:
         mean, doubt, noise = self.latent(rows, cols)
@@ -168,9 +161,12 @@ class Posterior:
             return np.ones(len(rows), dtype=bool)
         return ~self.blocks.apart(self.stored(rows, 0), self.stored(cols, 1))
 
-    def beliefs(self, data: Observations, n_threads: int) -> RowBeliefs:
-        """What is known of each row of `data`, as one more from the population."""
-        found = self.population.beliefs(self._by_stored_cols(data), self.likelihood, n_threads)
+    def beliefs(
+        self, data: Observations, noisiness: Floats, *, members: bool = False
+    ) -> RowBeliefs:
+        """What is known of each row of `data`, as in `row_beliefs`."""
+        data = self._by_stored_cols(data)
+        found = row_beliefs(self.population, self.likelihood, data, noisiness, members=members)
         cols = self.stored(np.arange(self.shape[1]), 1)
         return found._replace(loadings=found.loadings[cols], intercepts=found.intercepts[cols])
 
