@@ -88,6 +88,7 @@ def test_what_could_be_misread_is_named(read, text, options, message):  # noqa: 
         ),
         (trial("plot", "rep", "gen", "tillers", "height", rep=REPS, gen=GENS), {}, (36, 2)),
         (trial("no", "gen", "tillers", "height", gen=[f"G{k}" for k in range(30)]), {}, (30, 2)),
+        (trial("gen", "loc", "yield", loc="A", gen=[f"G{k}" for k in range(30)]), {}, (30, 1)),
         ("year,a,b\n2001,1.5,2\n2003,3,4\n", {}, (2, 2)),
         ("shop,a,b\nx,1.125,2\ny,3,4.375\n", {}, (2, 2)),
         ("shop,a,b\nx,1.234,987\ny,0.345,2\n", {}, (2, 2)),

@@ -235,6 +235,8 @@ def _long(sheet: Sheet, given: Layout, free: list[int]) -> Layout:
 def _may_be_key(sheet: Sheet, column: int, other: list[int]) -> bool:
     """Whether a column that is all there is left for a key also behaves like one."""
     role = role_of(sheet.title(column))
+    if role == "factor" and sheet.is_text(column):  # each line may have been grown just once
+        return True
     is_serial = len(sheet.lines) >= _MANY_LINES and distinct_share(sheet, [column]) == 1
     if role in {"plot", "value"} or (is_serial and sheet.names):
         return False
