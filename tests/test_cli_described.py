@@ -121,7 +121,7 @@ def test_one_column_of_labels_keeps_its_spaces(suffix):
             ['col_features = { file = "people.csv", row = "country" }'],
             "line 4 has the same",
         ),
-        (['col_limit = "total.csv"'], "line 4 looks like a row of totals"),
+        (['col_limit = "total.csv"'], 'line 4.*totals.*as { file = "total.csv", row = ... }'),
         (['col_features = "twins.csv"'], "the markets 'm' and 'M.'"),
         (['col_labels = ["A"]', 'row_limit = "3"'], "without quotes"),
         (['col_positions = "people.csv"'], "column country: positions must be numbers"),
@@ -168,6 +168,20 @@ def test_a_labelled_table_answers_only_what_was_asked_once(run):
     run("study ask b.study -n 100 -o wave2.csv")
     Path("one.csv").write_text("row,col,value\n1,1,5\n")
     assert "more than once" in run("study tell b.study one.csv", 3)
+
+
+def test_answers_may_come_back_beside_their_rows_features(run):
+    described(*PEOPLE, "repeatable = false")
+    run("study init a.study a.toml")
+    run("study ask a.study -n 9 -o wave.csv")
+    answers = pd.read_csv("people.csv").assign(c=[1, 2, 3], **{"007": [5, 5, None]})
+    tell = "study tell a.study answers.csv --market country"
+    for extra, remedy in [({"seconds": 80}, "--drop"), ({"device": "phone"}, "--row")]:
+        answers.assign(**extra).to_csv("answers.csv", index=False)
+        assert remedy in run(tell, 3)
+    answers.to_csv("answers.csv", index=False)
+    assert run(tell)["new"] == 5
+    assert sorted(ma.Study.open("a.study").observations["FR"].values) == [1, 3, 5]
 
 
 def test_a_typo_is_named_corrected_and_not_brought_back(run, capsys):

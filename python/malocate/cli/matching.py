@@ -82,9 +82,14 @@ def placed(table: Table, part: str, market: Market) -> Observations:
         found = places(labels, known)[given]
         if len(unknown := np.flatnonzero(found < 0)):
             label = labels[given[unknown[0]]]
+            hint = suggestion(label, known)
+            if not side and len(table.row_names) > 1:
+                hint = f"; that label joins {', '.join(table.row_names)}, of which --row may choose"
+            elif side and not hint:
+                hint = "; if it is a column of the file that holds no answers, pass it to --drop"
             raise ValueError(
                 f"{table.where(part, int(unknown[0]))}: market {market.name!r} has no "
-                f"{LINES[side]} {label!r}{suggestion(label, known)}"
+                f"{LINES[side]} {label!r}{hint}"
             )
         return found
 

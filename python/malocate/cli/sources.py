@@ -1,6 +1,8 @@
 """The files that a market's description names, each read once."""
 
-from collections.abc import Collection, Mapping
+import re
+from collections.abc import Collection, Iterator, Mapping
+from contextlib import contextmanager
 from dataclasses import dataclass, field, fields
 from pathlib import Path
 from typing import Any
@@ -46,14 +48,16 @@ class Sources:
             return given
         wanted = self._parsed(key, given, defaults)[:2]
         if wanted not in self._tables:
-            self._tables[wanted] = read_table(*wanted)
+            with _spelling_options(wanted[0]):
+                self._tables[wanted] = read_table(*wanted)
             note(self._tables[wanted].summary)
         return self._tables[wanted]
 
     def lines(self, key: str, given: object) -> LinesFile:
         path, options, unmatched = self._parsed(key, given, {})
         if (wanted := (key, path, options, unmatched)) not in self._lines:
-            parts = read_lines(path, options, labels_only=key.endswith("_labels"))
+            with _spelling_options(path):
+                parts = read_lines(path, options, labels_only=key.endswith("_labels"))
             if key.endswith("_positions"):
                 parts = {name: lines.as_positions() for name, lines in parts.items()}
             self._lines[wanted] = LinesFile(parts, unmatched)
@@ -73,6 +77,18 @@ class Sources:
             "unmatched", settings.get("unmatched", self.unmatched), UNMATCHED
         )
         return self.folder / settings["file"], ReadOptions.of(settings), unmatched
+
+
+@contextmanager
+def _spelling_options(path: Path) -> Iterator[None]:
+    """The reader's remedies name command-line options, which go beside the file's name here."""
+    try:
+        yield
+    except ValueError as error:
+        if not (option := re.search(r" --(?:no-)?([a-z][a-z-]+)", str(error))):
+            raise
+        example = f'{{ file = "{path.name}", {option[1].replace("-", "_")} = ... }}'
+        raise ValueError(f"{error}; this file takes its options as {example}") from None
 
 
 def refuse_unknown(section: object, known: Collection[str]) -> None:

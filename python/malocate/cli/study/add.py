@@ -12,10 +12,10 @@ from ...data.features import Features
 from ...data.labels import listed, places
 from ...files import Lines, ReadOptions, read_lines
 from ...files.labels import as_text
-from ..arguments import Commands, add_reader_options, add_text_options, column_list, read
+from ..arguments import Commands, add_reader_options, add_text_options, column_list
 from ..matching import MarketsByName, destinations, line_labels, measurements
 from ..output import ConflictError, counted, note
-from .common import acknowledge, add_step, open_study
+from .common import acknowledge, add_step, open_study, read_values
 
 
 def register(commands: Commands) -> None:
@@ -48,9 +48,10 @@ def register(commands: Commands) -> None:
 
 def add_values(args: argparse.Namespace) -> None:
     study = open_study(args)
-    table, earlier = read(args.file, args), study.supplied()
+    markets, earlier = MarketsByName(study.markets), study.supplied()
+    table = read_values(args.file, ReadOptions.of(vars(args)), markets.values())
     data = {}
-    for part, market in destinations(table, MarketsByName(study.markets), args.to).items():
+    for part, market in destinations(table, markets, args.to).items():
         values = data[market.name] = measurements(table, part, market)
         if not args.again and _was_added(values, earlier[market.name], market.symmetric):
             raise ConflictError(

@@ -9,7 +9,7 @@ import numpy as np
 
 from ... import Market
 from ..._types import Floats, Indices
-from ...files import ReadOptions, read_table
+from ...files import ReadOptions
 from ...files.formats import suffix_of
 from ...files.labels import as_text, is_fragile
 from ...files.numerals import Kind, kind
@@ -17,7 +17,7 @@ from ...files.sheet import Sheet
 from ...files.writing import MATRIX_FORMATS
 from ...study import RequestStatus
 from ..matching import MarketsByName, axis_labels, destinations, placed
-from ..output import note
+from .common import read_values
 
 _UNASKED = "for values that were not asked for, use 'malocate study add'"
 
@@ -64,8 +64,7 @@ class AnswerReader:
             yield Answers(request, items[lines], values[lines], _through(sheet.where, lines))
 
     def _by_label(self, path: Path) -> Iterator[Answers]:
-        table = read_table(path, self.options)
-        note(table.summary)
+        table = read_values(path, self.options, self.markets.values())
         for part, market in destinations(table, self.markets, self.to).items():
             data = placed(table, part, market)
             where = partial(table.where, part)
