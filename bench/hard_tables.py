@@ -218,6 +218,11 @@ def _pooled_coverage(tables: np.ndarray, truth: np.ndarray) -> float:
 
 
 def imputed_survey(bench: Bench) -> None:
+    for size in bench.sized([1000], [1000, 4000]):
+        _imputed_survey(bench, size)
+
+
+def _imputed_survey(bench: Bench, size: int) -> None:
     population = datasets.survey(bench.data, "spi")[:, :50]
     pairs, levels = np.triu_indices(50, 1), np.unique(population)
     correlations = np.corrcoef(population.T)[pairs]
@@ -231,8 +236,8 @@ def imputed_survey(bench: Bench) -> None:
         return [_pooled_coverage(tables, population.mean(axis=0)), slope, 100 * np.abs(gaps).max()]
 
     found = []
-    for random in bench.randoms(3, 20):
-        answers = random.choice(population, 1000)
+    for random in bench.randoms(3, 10):
+        answers = random.choice(population, size)
         seen = at_random(random, answers.shape, 15)
         fit = bench.complete(table := holed(answers, seen))
         drawn = np.array(fit.impute(table, 20, random_state=random))
@@ -240,7 +245,7 @@ def imputed_survey(bench: Bench) -> None:
         found.append([figures(tables, answers, ~seen) for tables in (drawn, filled)])
     ours, filled = np.mean(found, axis=0)
     beside = [{"one filled table": figure} for figure in filled]
-    case = "spi, 15 of 50 items, 20 draws"
+    case = f"spi, {size:,} people, 15 of 50 items, 20 draws"
     bench.report(case, "95% coverage of item means", ours[0], beside[0], at_least=0.93)
     bench.report("", "slope of correlations", ours[1], beside[1], at_least=0.9, at_most=1.1)
     bench.report("", "worst answer's share, points off", ours[2], beside[2], at_most=2)

@@ -2,7 +2,7 @@
 
 A fifth of the answers is hidden. mirt fits a graded response model of each dimension listed, and
 is credited with the best on the hidden answers, and with the time of that fit alone. It is slow,
-so the tables are cut to 1,000 rows and to a random set of columns.
+so the tables are cut to 500 rows and to a random set of columns.
 """
 
 from functools import partial
@@ -23,7 +23,7 @@ def log_loss(probabilities: np.ndarray, codes: np.ndarray) -> float:
 
 def mirt(codes: np.ndarray, seen: np.ndarray, hidden: np.ndarray, dimension: int) -> list[float]:
     """The log loss, with each row's traits integrated over their posterior, and the seconds."""
-    method = "EM" if dimension <= 2 else "MHRM"  # the quicker at each dimension
+    method = "EM" if dimension == 1 else "MHRM"  # the quicker at each dimension
     items, seconds = timed_in_r(
         "mirt",
         f"mirt(answers, {dimension}, 'graded', method = '{method}', verbose = FALSE)",
@@ -61,7 +61,7 @@ def compare(bench: Bench, name: str, table: np.ndarray, dimensions: tuple[int, .
     }
     best = min(theirs, key=theirs.get)
     loss, seconds = theirs[best]
-    ours = bench.timed(lambda: bench.complete(holed(table, seen)).probabilities(rows, cols)[1])
+    ours = bench.timed(lambda: bench.complete(holed(table, seen)).probabilities(rows, cols))
     beside = {
         f"mirt of dimension {best}": loss,
         "each column's shares": log_loss((counts / counts.sum(1)[:, None])[cols], codes[hidden]),
@@ -73,13 +73,13 @@ def compare(bench: Bench, name: str, table: np.ndarray, dimensions: tuple[int, .
 
 def evaluation(name: str, bench: Bench) -> None:
     scores = datasets.evaluation(bench.data, name)
-    questions = np.random.default_rng(0).permutation(scores.shape[1])[: bench.sized(30, 100)]
-    compare(bench, name, scores[:, questions], bench.sized((1,), (1, 2, 4)))
+    questions = np.random.default_rng(0).permutation(scores.shape[1])[: bench.sized(30, 60)]
+    compare(bench, name, scores[:, questions], bench.sized((1,), (1, 2, 3)))
 
 
 def survey(name: str, dimensions: tuple[int, ...], bench: Bench) -> None:
-    answers = datasets.survey(bench.data, name)[: bench.sized(300, 1000)]
-    items = np.sort(np.random.default_rng(0).permutation(answers.shape[1])[: bench.sized(15, 40)])
+    answers = datasets.survey(bench.data, name)[: bench.sized(300, 500)]
+    items = np.sort(np.random.default_rng(0).permutation(answers.shape[1])[: bench.sized(15, 25)])
     compare(bench, name, answers[:, items], bench.sized((1, 2), dimensions))
 
 
@@ -88,9 +88,9 @@ CASES = {
         name: partial(evaluation, name)
         for name in ("ifeval", "musr", "arc_challenge", "gsm", "mmlu", "rte")
     },
-    "bfi": partial(survey, "bfi", (2, 5, 7)),
-    "epiR": partial(survey, "epiR", (2, 4, 6)),
-    "spi": partial(survey, "spi", (2, 5, 7)),
+    "bfi": partial(survey, "bfi", (3, 5)),
+    "epiR": partial(survey, "epiR", (3, 5)),
+    "spi": partial(survey, "spi", (3, 5)),
 }
 
 if __name__ == "__main__":

@@ -98,6 +98,7 @@ py::list sample(const py::list& given_markets, const py::list& given_terms,
     read(given, "start", market.start);
     read(given, "noise", market.noise);
     read(given, "noise_evidence", market.noise_evidence);
+    read(given, "least_variance", market.least_variance);
     read(given, "has_fixed_noise", market.has_fixed_noise);
   }
   std::vector<gibbs::Term> terms;

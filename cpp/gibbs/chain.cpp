@@ -47,6 +47,7 @@ Chain::Chain(const Market& market, Variates& variates)
     : noise(market.noise),
       measured_noise(market.noise),
       noise_evidence(market.noise_evidence),
+      least_variance(market.least_variance),
       has_fixed_noise(market.has_fixed_noise) {
   check(market);
   const std::array cells{market.rows, market.cols};

@@ -57,9 +57,12 @@ struct Chain {
 
   // The noise variance, outliers included.
   float mean_noise() const;
+  float least_variance_of(Index coordinate) const {
+    return std::max<float>(kLeastVariance, coordinate > 0 ? least_variance : 0);
+  }
 
   std::array<Lines, 2> sides;
-  float noise, measured_noise, noise_evidence;
+  float noise, measured_noise, noise_evidence, least_variance;
   Outliers outliers;
   bool has_fixed_noise, is_censored = false;
 };

@@ -177,6 +177,7 @@ class Side {
       for (Index k = 0; k < coordinates; ++k) {
         lines.variances[k] =
             variances_[k].draw_member(static_cast<double>(size), sums[k], variates_);
+        lines.variances[k] = std::max(lines.variances[k], chain.least_variance_of(k));
       }
     }
   }

@@ -26,6 +26,8 @@ struct Market {
   float noise_evidence = 0;
   // Binary values do not reveal the scale of the latent ones, so their noise stays as it starts.
   bool has_fixed_noise = false;
+  // No component is believed to vary less than this, on either side.
+  float least_variance = 0;
 };
 
 // A value at each node, which every line at that node takes on, times a gain for its market.

@@ -243,7 +243,7 @@ void Trend::draw_own_parts(Index k, Variates& variates) {
     least = std::min(least, variance);
   }
   float stretch = variates.normal(precision, shift);
-  if (least * stretch * stretch <= kLeastVariance) stretch = 1;
+  if (least * stretch * stretch <= chains_[0].least_variance_of(k)) stretch = 1;
   for (Index market = 0; market < std::ssize(chains_); ++market) {
     Lines& lines = chains_[market].sides[side_];
     lines.variances[k] *= stretch * stretch;

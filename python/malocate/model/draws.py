@@ -11,7 +11,7 @@ from ..data.observations import Observations
 from .likelihood import with_link
 from .plans import plan_alone
 from .posterior import Posterior
-from .sampling import Schedule, Summary, sample, sampled_mean
+from .sampling import Plan, Schedule, Summary, sample, sampled_mean
 from .search import Runner, quick_fit
 from .structure import Structure
 from .survey import Survey
@@ -22,6 +22,8 @@ from .view import View, standard_scores
 
 #: Sweeps before the first draw and between draws. Rubin's rules need nearly independent ones.
 _WARM_UP, _SPACING = 60, 20
+#: What a variable needs to pin a component down without a prior.
+_ANSWERS_PER_COMPONENT = 10
 
 
 def draw_tables(
@@ -63,7 +65,19 @@ def _chain(posterior: Posterior, data: Observations, count: int, runner: Runner)
     )
     table = Table(data, (Axis(data.shape[0]), Axis(data.shape[1])), likelihood, Survey.of(data))
     schedule = Schedule(_WARM_UP, _SPACING * count, count)
-    return sample(plan_alone(table, view, Structure()), [data], schedule, runner)[0]
+    plan = _unshrunk(plan_alone(table, view, Structure()), data)
+    return sample(plan, [data], schedule, runner)[0]
+
+
+def _unshrunk(plan: Plan, data: Observations) -> Plan:
+    """Priors that predict best pull correlations towards zero, which would bias their analysis.
+
+    So they are made vague, if every variable has the answers to do without them.
+    """
+    side = int(data.shape[1] <= data.shape[0])
+    fewest = np.bincount((data.rows, data.cols)[side], minlength=data.shape[side]).min()
+    is_pinned = fewest >= _ANSWERS_PER_COMPONENT * plan.starts[0][0].shape[1]
+    return plan._replace(least_variance=1.0) if is_pinned else plan
 
 
 def _deviations(

@@ -39,6 +39,8 @@ class Plan(NamedTuple):
     terms: Sequence[Term]
     #: Whether it is the very model of its one quick fit, so that both estimate the same mean.
     is_plain: bool = False
+    #: A floor under the prior variance of the components, on either side.
+    least_variance: float = 0.0
 
 
 class Summary(NamedTuple):
@@ -71,6 +73,7 @@ class _Market(NamedTuple):
     noise: float
     noise_evidence: float
     has_fixed_noise: bool
+    least_variance: float = 0.0
 
 
 def with_spare_components(start: tuple[Floats, Floats], most: int) -> tuple[Floats, Floats]:
@@ -87,7 +90,7 @@ def sample(
     plan: Plan, data: Sequence[Observations], schedule: Schedule, runner: Runner
 ) -> list[Summary]:
     parts = zip(data, plan.views, plan.starts, plan.noises, strict=True)
-    markets = [_market(*part) for part in parts]
+    markets = [_market(*part)._replace(least_variance=plan.least_variance) for part in parts]
     return [Summary(**x) for x in core.sample(markets, list(plan.terms), schedule, *runner)]
 
 
