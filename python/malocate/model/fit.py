@@ -12,7 +12,7 @@ from .candidates import candidates_for
 from .posterior import Posterior
 from .sampling import MOST_RANK, POPULATION_DRAWS, Schedule, sampled_mean
 from .search import Runner, Start
-from .selection import run, select, smooth_field
+from .selection import Candidate, run, select, smooth_field
 from .structure import Structure, find_structure
 from .table import SHORT_LINE, Table
 from .view import View, plain_view
@@ -27,6 +27,8 @@ _TIGHT = 0.65
 #: Where markets have fewer observations than this, the strengths of sharing and of features are
 #: slow to settle and sweeps are cheap, so the chain is so many times longer.
 _SMALL_MARKET, _PATIENCE = 8000, 3
+#: Latent values behind 0 and 1 move slowly too. Below this many, their chain is lengthened.
+_LARGE_BINARY = 200_000
 #: Enough to average the noise over.
 _TYPICAL_CELLS = 500
 
@@ -69,9 +71,7 @@ def fit_group(
     candidate, smoothing, calibration, quick_share = select(
         tables, candidates, structure, schedules, runner.within(0.15, 0.4)
     )
-    final = schedules[1]
-    if (len(candidate) < len(tables) or any(structure.described)) and _are_small(tables):
-        final = Schedule(_PATIENCE * final.warm_up, _PATIENCE * final.sweeps, final.draws)
+    final = _lengthened(schedules[1], tables, candidate, structure, method)
     summaries = run(candidate, [table.data for table in tables], final, runner.within(0.4, 0.99))
     views = [(view, plan.is_plain) for plan in candidate for view in plan.views]
     has_borrowed = bool(structure) or len(candidate) < len(tables)
@@ -90,8 +90,21 @@ def fit_group(
     return results
 
 
-def _are_small(tables: Sequence[Table]) -> bool:
-    return sum(len(table.data) for table in tables) < _SMALL_MARKET * len(tables)
+def _lengthened(
+    schedule: Schedule,
+    tables: Sequence[Table],
+    candidate: Candidate,
+    structure: Structure,
+    method: str,
+) -> Schedule:
+    size = sum(len(table.data) for table in tables) / len(tables)
+    is_joint = len(candidate) < len(tables) or any(structure.described)
+    patience = _PATIENCE if is_joint and size < _SMALL_MARKET else 1.0
+    if method == "auto" and any(len(table.likelihood.levels) == 2 for table in tables):
+        patience = min(max(patience, (_LARGE_BINARY / size) ** 0.5), _PATIENCE + 1)
+    return Schedule(
+        int(patience * schedule.warm_up), int(patience * schedule.sweeps), schedule.draws
+    )
 
 
 def _is_settled(table: Table, view: View) -> bool:

@@ -61,6 +61,11 @@ class Found(NamedTuple):
     def mean(self) -> LowRank:
         return LowRank(self.factors[0], self.factors[1], self.offset)
 
+    @property
+    def is_right(self) -> bool:
+        """Whether the data look exactly like the model, and both rows and columns show."""
+        return self.textbook and all(np.ptp(factor, axis=0).any() for factor in self.factors)
+
     def errors(self, data: Observations) -> tuple[Floats, Floats]:
         """Leave-one-out errors, which are the residuals over 1 − leverage, and their variances."""
         rows, cols = data.rows, data.cols

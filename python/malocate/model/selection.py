@@ -72,7 +72,9 @@ def select(
 ) -> Choice:
     """The candidate with the least squared error on held-out cells; the first, if it is a tie."""
     folds = list(_folds(tables, candidates[0], np.random.default_rng(runner.seed)))
-    if not folds:
+    # Levels are neither calibrated nor smoothed, so one model of them leaves nothing to decide.
+    links = {view.likelihood.link for plan in candidates[0] for view in plan.views}
+    if not folds or (len(candidates) == 1 and links == {"probit"}):
         return Choice(candidates[0], None, Calibration(), _EVEN_SHARE)
     parts = [
         [(table.data[~held], table.data[held]) for table, held in zip(tables, fold, strict=True)]
@@ -186,7 +188,7 @@ def _splits(
 
 
 def _quick_share(splits: Sequence[Split], haste: float) -> float:
-    """The regression of the chain's errors on its gap to the quick fit, shrunk towards a half.
+    """The regression of the chain's errors on its gap to the quick fit, shrunk towards a guess.
 
     The mean of a trial's few draws strays by the share `haste` of the doubt more than the final
     chain's will, and that much is discounted.
@@ -203,9 +205,12 @@ def _quick_share(splits: Sequence[Split], haste: float) -> float:
     strayed = min(haste * doubts.sum(), gaps @ gaps / 2)
     length = gaps @ gaps - strayed or 1
     share = (errors @ gaps - strayed) / length
-    doubt = np.sum((gaps * (errors - _EVEN_SHARE * gaps)) ** 2) / length**2
+    guess = (
+        1.0 if all(split.view.found.is_right for split in splits if split.quick) else _EVEN_SHARE
+    )
+    doubt = np.sum((gaps * (errors - guess * gaps)) ** 2) / length**2
     trust = _SHARE_VARIANCE / (_SHARE_VARIANCE + doubt)
-    return float(np.clip(_EVEN_SHARE + trust * (share - _EVEN_SHARE), 0, 1))
+    return float(np.clip(guess + trust * (share - guess), 0, 1))
 
 
 def _cells(table: Table, data: Observations, values: Floats, transposed: bool) -> Cells:

@@ -92,6 +92,10 @@ def decode(content: dict[str, Any], arrays: Arrays, mean: LowRank) -> Posterior:
     n_rows, n_cols = shape = len(mean.left), len(mean.right)
     axis = _checks.choice("units_axis", content["units_axis"], (None, 0, 1))
     n_units, knots = 1 if axis is None else shape[axis], take("knots", None)
+    limits, levels = arrays["limits"].astype(np.float64), take("levels", None)
+    cuts = take("cuts", None, len(levels) - 1 if content["link"] == "probit" else 0)
+    if limits.shape not in ((2,), (2, n_cols)) or len(cuts) not in (0, 1, n_cols):
+        raise ValueError("limits or cuts has the wrong shape")
     blocks = occupied = None
     if "block_variance" in content:
         lines = *sides("blocks", shape, np.int64), *sides("effects", shape)
@@ -103,9 +107,9 @@ def decode(content: dict[str, Any], arrays: Arrays, mean: LowRank) -> Posterior:
         Likelihood(
             _checks.choice("kind", content["kind"], KINDS),
             _checks.choice("link", content["link"], LINKS),
-            arrays["limits"].astype(np.float64),
-            take("levels", None),
-            take("cuts", None, None),
+            limits,
+            levels,
+            cuts,
             float(content["shift"]),
         ),
         mean,
@@ -127,7 +131,8 @@ def decode(content: dict[str, Any], arrays: Arrays, mean: LowRank) -> Posterior:
         bool(content["has_borrowed"]),
     )
     # Parts that do not belong together fail now, and not at their first use.
-    posterior.interval(np.array([posterior.shape[0] - 1]), np.array([posterior.shape[1] - 1]), 0.5)
+    last_row, last_col = (np.array([size - 1]) for size in posterior.shape)
+    posterior.latent(last_row, last_col)
     return posterior
 
 

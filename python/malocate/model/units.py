@@ -11,6 +11,8 @@ from .low_rank import LowRank
 
 #: A scale below this share of its centre is the rounding of equal values.
 _ROUNDING = 1e-14
+#: Fewer values than this say little of their scale.
+_FEW = 4
 
 
 class Units(NamedTuple):
@@ -35,11 +37,17 @@ class Units(NamedTuple):
                 None, np.array([centre]), np.array([abs(centre) or 1.0 if is_constant else scale])
             )
         counts, centres, scales = _line_moments((data.rows, data.cols)[axis], values, data, axis)
-        # A line with one value is guessed to vary by its size, and an empty one like the others.
-        typical = np.median(scales[scales > 0]) if scales.any() else 1.0
-        guesses = np.where(centres != 0, np.abs(centres) / np.maximum(counts, 1) ** 2, typical)
+        # A few values can be alike by chance. Their scale is at least the usual share of their
+        # centre, a guess that fades quickly as they grow in number.
+        sizes, varies = np.abs(centres), scales > 0
+        usual = np.median(scales[varies] / np.maximum(sizes, scales)[varies]) if varies.any() else 1
+        scales = np.maximum(scales, usual * sizes / (1 + (counts / _FEW) ** 4))
         centres[counts == 0] = np.median(centres[counts > 0])
-        return cls(axis, centres, np.where(scales > 0, scales, guesses))
+        return cls(
+            axis,
+            centres,
+            np.where(scales > 0, scales, np.median(scales[scales > 0]) if scales.any() else 1.0),
+        )
 
     def at(self, rows: Indices, cols: Indices) -> tuple[Floats, Floats]:
         lines = slice(None) if self.axis is None else (rows, cols)[self.axis]
