@@ -50,6 +50,19 @@ def test_the_error_is_that_of_the_filled_cells(capsys):
     assert error["upper"] > actual
 
 
+def test_several_files_learn_from_each_other_by_label():
+    other = pd.DataFrame(2 * NOISY, FRAME.index, FRAME.columns).iloc[::-1, ::-1]
+    other.where(np.random.default_rng(1).random(TRUTH.shape) < 0.06).to_excel("thin.xlsx")
+
+    def error(*options):
+        assert main(["complete", "in.csv", "thin.xlsx", "-o", "out.parquet", *options]) == 0
+        filled = pd.read_parquet("out.parquet").set_index(["market", "row"])
+        assert list(filled.index.unique("market")) == ["in", "thin"]
+        return np.mean((filled.loc["thin"].loc[FRAME.index] - 2 * TRUTH) ** 2)
+
+    assert error() < error("--no-share") / 2
+
+
 def test_rows_without_any_value_are_pointed_out(capsys):
     FRAME.reindex([*FRAME.index, "099"]).to_csv("in.csv")
     main(["complete", "in.csv", "-o", "out.csv"])

@@ -3,10 +3,12 @@
 import argparse
 import sys
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from pathlib import Path
 
 from ..files import ReadOptions, Table, read_table
 from ..files.answer_sheets import is_answer_sheet
+from ..files.formats import stem_of
 from ..files.writing import check_format
 from .output import ConflictError, Exit, note
 
@@ -96,11 +98,18 @@ def protect_answers(path: Path) -> None:
         raise ConflictError(f"{path} is a sheet for answers; choose another name, or delete it")
 
 
-def read(path: Path, args: argparse.Namespace) -> Table:
-    """Reads a table as the options say, and tells the user how it was understood."""
-    table = read_table(path, ReadOptions.of(vars(args)))
-    note(table.summary)
-    return table
+def read_tables(args: argparse.Namespace) -> dict[str, Table]:
+    """Each market of `args.files`, as a table of its own. Tells how each file was understood."""
+    stems_differ = len(set(map(stem_of, args.files))) == len(args.files)
+    tables = {}
+    for path in args.files:
+        table = read_table(path, ReadOptions.of(vars(args)))
+        note(table.summary)
+        source = stem_of(path) if stems_differ else str(path)
+        for part, data in table.markets.items():
+            name = f"{source}: {part}" if table.markets.keys() - {part} else source
+            tables[part if len(args.files) == 1 else name] = replace(table, markets={part: data})
+    return tables
 
 
 def column_list(text: str) -> list[str]:

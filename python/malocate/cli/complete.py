@@ -21,12 +21,12 @@ from .arguments import (
     add_reader_options,
     check_output,
     protect_answers,
-    read,
+    read_tables,
 )
 from .bare_matrices import note_lost_labels
 from .findings import CONFIDENCE, add_finding_options, deliver, kept_features, means_of
 from .fitting import Split, fit_markets, hold_out
-from .markets import build_markets
+from .markets import build_markets, entry_of
 from .matching import LINES, line_labels
 from .output import abridged, counted, note, print_json
 from .terms import add_model_options, named_files, terms_of
@@ -36,7 +36,8 @@ def register(commands: Commands) -> None:
     summary = "fill in a table's empty cells, and estimate their error"
     parser = add_command(commands, "complete", run, summary)
     add = parser.add_argument
-    add("file", type=Path, metavar="FILE", help="CSV, TSV, xlsx, Parquet, .npy or Matrix Market")
+    formats = "CSV, TSV, xlsx, Parquet, .npy or Matrix Market; a market each, or see --market"
+    add("files", nargs="+", type=Path, metavar="FILE", help=formats)
     add_output_options(parser, "the completed table, with a line per matrix row")
     add("--method", choices=METHODS, default="auto")
     add("--range", type=float, nargs=2, metavar=("LOW", "HIGH"), help="the limits of every value")
@@ -59,17 +60,18 @@ def register(commands: Commands) -> None:
 
 def run(args: argparse.Namespace) -> None:
     _check_options(args)
-    table = _as_fitted(read(args.file, args), args)
+    tables = {name: _as_fitted(table, args) for name, table in read_tables(args).items()}
     terms, sources = terms_of(args)
-    entry = terms | {"like": table, "data": table, "value_range": _checks.value_range(args.range)}
-    markets, data = build_markets([entry], sources)
+    terms["value_range"] = _checks.value_range(args.range)
+    entries = [terms | entry_of(name, x) | {"symmetric": x.symmetric} for name, x in tables.items()]
+    markets, data = build_markets(entries, sources)
     if args.side is None:
         for market in markets:
             _checks.dense_size(f"the completed table of {market.name}", market.shape)
 
     # Means and imputed tables carry their own doubt, and so need no cells to be judged on.
     share = args.holdout or 0.0 if args.side is not None or args.impute else args.holdout
-    splits = {name: hold_out(x, args.symmetric, share, args.seed) for name, x in data.items()}
+    splits = {x.name: hold_out(data[x.name], x.symmetric, share, args.seed) for x in markets}
     fits = fit_markets(
         markets,
         {name: split.training for name, split in splits.items()},
@@ -82,17 +84,10 @@ def run(args: argparse.Namespace) -> None:
     facts = [_judged(x, data[x.name], splits[x.name], fits.get(x.name)) for x in markets]
     if args.side is None:
         matrices = {
-            x.name: _matrix(x, table, data[x.name], fits.get(x.name), args) for x in markets
+            x.name: _matrix(x, table, data[x.name], fits.get(x.name), args)
+            for x, table in zip(markets, tables.values(), strict=True)
         }
-        write_wide(
-            args.output,
-            matrices,
-            market_name=table.market_name,
-            row_names=() if args.symmetric else table.row_names,
-            row_parts=None if args.symmetric else table.row_parts,
-            plain_labels=args.plain_labels,
-        )
-        note_lost_labels(args.output, matrices)
+        _write(matrices, list(tables.values()), args)
     else:
         fitted = [(fits[x.name], x, data[x.name]) for x in markets if x.name in fits]
         deliver([means_of(*parts, args.side, args.confidence) for parts in fitted], args)
@@ -102,7 +97,7 @@ def run(args: argparse.Namespace) -> None:
 
 def _check_options(args: argparse.Namespace) -> None:
     formats = TABLE_FORMATS if args.side is not None else (*TABLE_FORMATS, *MATRIX_FORMATS)
-    check_output(args.output, formats, inputs=[args.file, *named_files(args)])
+    check_output(args.output, formats, inputs=[*args.files, *named_files(args)])
     protect_answers(args.output)
     _checks.integer("--seed", args.seed)
     _checks.probability("--confidence", args.confidence)
@@ -114,15 +109,14 @@ def _check_options(args: argparse.Namespace) -> None:
 
 def _as_fitted(table: Table, args: argparse.Namespace) -> Table:
     """With each symmetric cell listed once, and rows and columns under one list of labels."""
-    args.symmetric |= table.symmetric
-    if not args.symmetric:
+    if not (args.symmetric or table.symmetric):
         return table
     for name in table.markets:
         table.check_range(name, _checks.value_range(args.range))
     markets = {name: _squared(data) for name, data in table.markets.items()}
     if table.symmetric:
         markets = {name: data[data.rows >= data.cols] for name, data in markets.items()}
-    return replace(table, markets=markets)
+    return replace(table, markets=markets, symmetric=True, row_names=(), row_parts={})
 
 
 def _squared(data: Observations) -> Observations:
@@ -204,12 +198,29 @@ def _matrix(
 
 def _beside(market: Market, table: Table, *, everything: bool) -> dict[str, Column]:
     """The table's own descriptions of its rows, which an imputed table needs to be analysed."""
-    data = table.markets[market.name]
-    if not (own := table.beside(market.name, everything)):
+    ((part, data),) = table.markets.items()
+    if not (own := table.beside(part, everything)):
         return {}
     height = len(next(iter(own.values())))
     lines = places(line_labels(market, 0), label_texts(data.row_labels, data.shape[0])[:height])
     return {name: taken(column, lines) for name, column in own.items()}
+
+
+def _write(matrices: dict[str, Matrix], tables: list[Table], args: argparse.Namespace) -> None:
+    """Under the files' own headings, as far as they agree."""
+    files = {table.path: table for table in tables}.values()
+    first, *others = files
+    agree = all(table.row_names == first.row_names for table in others)
+    parts = {label: cells for table in files for label, cells in table.row_parts.items()}
+    write_wide(
+        args.output,
+        matrices,
+        market_name="market" if others else first.market_name,
+        row_names=first.row_names if agree else (),
+        row_parts=parts if agree else None,
+        plain_labels=args.plain_labels,
+    )
+    note_lost_labels(args.output, matrices)
 
 
 def _put_means(table: Floats, rows: Indices, cols: Indices, values: Floats) -> None:

@@ -81,6 +81,12 @@ def build_markets(
     return markets, data
 
 
+def entry_of(name: str, table: Table) -> dict[str, Any]:
+    """The description of the market that is the only one in `table`."""
+    own = replace(table, market_name=None)
+    return {"name": name, "like": own, "data": own}
+
+
 def _files(entry: dict[str, Any], sources: Sources) -> dict[str, Table | LinesFile]:
     files: dict[str, Table | LinesFile] = {}
     for key in (key for key in (*_TABLES, *_LINE_KEYS) if key in entry):

@@ -9,7 +9,7 @@ from .. import Market, Observations, _checks
 from ..allocation.state import GOALS, LOSSES
 from ..data.observations import as_observations
 from ..simulation import Rehearsal, World, recorded_market
-from .arguments import Commands, add_command, add_reader_options, read
+from .arguments import Commands, add_command, add_reader_options, read_tables
 from .comparison import (
     Comparison,
     add_comparison_options,
@@ -20,7 +20,7 @@ from .comparison import (
 )
 from .curve import budget_curve, plot_curve, print_curve
 from .fitting import fit_markets
-from .markets import build_markets
+from .markets import build_markets, entry_of
 from .output import note, print_json
 from .terms import add_limit_options, add_model_options, terms_of
 
@@ -92,15 +92,8 @@ def run(args: argparse.Namespace) -> None:
 
 def _markets(args: argparse.Namespace) -> tuple[list[Market], dict[str, Observations]]:
     terms, sources = terms_of(args)
-    stems_differ = len({path.stem for path in args.files}) == len(args.files)
-    entries = []
-    for path in args.files:
-        table, source = read(path, args), path.stem if stems_differ else str(path)
-        for part, data in table.markets.items():
-            name = part if len(args.files) == 1 else f"{source}: {part}"
-            own = replace(table, markets={part: data}, market_name=None)
-            name = name if len(table.markets) > 1 else source
-            entries += [terms | {"name": name, "like": own, "data": own}] * bool(len(data))
+    tables = read_tables(args).items()
+    entries = [terms | entry_of(name, x) for name, x in tables if any(x.markets.values())]
     return build_markets(entries, sources)
 
 
