@@ -1,5 +1,6 @@
 """Markets that files describe: features, positions, limits, data and rows that arrive later."""
 
+import base64
 import json
 import re
 import shlex
@@ -213,6 +214,27 @@ def test_a_typo_is_named_corrected_and_not_brought_back(run, capsys):
     listed = run("study suspects a.study")
     assert listed["suspects"] == []
     assert [x["new"] for x in listed["corrections"]] == [None, 10.25, 10.5]
+
+
+def test_status_and_report_lead_with_a_new_row_among_many(run):
+    rng = np.random.default_rng(0)
+    past = pd.DataFrame(rng.normal(size=(250, 1)) + rng.normal(size=(250, 20))).add_prefix("q")
+    past.add_prefix("old", axis=0).to_csv("past.csv")
+    described('data = "past.csv"', "repeatable = false")
+    Path("a.toml").write_text('goal = "row_means"\nmethod = "fast"\n' + Path("a.toml").read_text())
+    run("study init a.study a.toml")
+    run("study add-rows a.study --label new")
+    run("study ask a.study -n 8 -o wave.csv")
+    pd.read_csv("wave.csv").assign(value=rng.normal(size=8)).to_csv("wave.csv", index=False)
+    run("study tell a.study wave.csv")
+    (line,) = (x for x in run("study export a.study --ranking")["lines"] if x["row"] == "new")
+    margin = run("study status a.study")["markets"][0]["margin"]
+    assert margin == pytest.approx((line["high"] - line["low"]) / 2, rel=1e-4)
+    run("study report a.study -o a.html")
+    page = Path("a.html").read_text("utf-8")
+    assert re.search(f"In past, new has a mean of .*, and ranks {line['rank']} of 251", page)
+    picture = base64.b64decode(re.search('base64,(.*?)"', page)[1]).decode()
+    assert all(text in picture for text in ("▶ new", "Doubt"))
 
 
 @pytest.fixture

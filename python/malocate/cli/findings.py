@@ -1,12 +1,14 @@
 """Means and rankings as tables, and the options that ask for them."""
 
 import argparse
+import math
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 import numpy as np
 
 from .. import Completion, Market, MarketResult, Observations
+from .._types import Floats
 from ..files.columns import Column, Text, constant, stacked
 from ..files.lines import feature_columns
 from ..files.matrices import rounded
@@ -51,6 +53,14 @@ def ranking_of(outcome: MarketResult, top: int | None, confidence: float) -> Fin
     ranks = {name: getattr(ranking, name) for name in ("rank", "best_rank", "worst_rank")}
     ranks[f"chance_top_{ranking.top}"] = ranking.chance
     return _finding(outcome.market, outcome.observations, 0, numbers, ranks, ranking.order)
+
+
+def typical_margin(low: Floats, high: Floats) -> float:
+    """Half the median width of the bounded intervals that have one; 0 if all means are exact."""
+    widths = high - low
+    if (is_open := (widths > 0) & (widths < math.inf)).any():
+        return float(np.median(widths[is_open])) / 2
+    return 0.0 if (widths == 0).any() else math.nan
 
 
 def kept_features(market: Market) -> dict[str, Column]:

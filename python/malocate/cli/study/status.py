@@ -2,11 +2,13 @@
 
 import argparse
 import math
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import asdict
 
-from ... import MarketStatus
+from ... import MarketResult, MarketStatus, Result
 from ..arguments import Commands
+from ..findings import CONFIDENCE, typical_margin
+from ..matching import LINES
 from ..output import abridged, format_value, print_json, print_table
 from .common import add_step, open_study
 from .corrections import name_suspects, suspect_records
@@ -47,13 +49,14 @@ def run(args: argparse.Namespace) -> None:
     options, suspects = study.options, suspect_records(study)
     target = args.target or options.target_error
     spent = math.fsum(status.spent for status in statuses)
+    margins = _margins(study.result()) if args.refit and options.goal in _ANSWERS else {}
     if args.json:
         totals = {"budget": study.budget, "spent": spent, "unspendable": study.unspendable}
-        markets = [asdict(status) for status in statuses]
+        markets = [asdict(status) | {"margin": margins.get(status.market)} for status in statuses]
         aim = {"goal": options.goal, "top": options.top, "target": target}
         print_json(totals | aim | {"markets": markets, "suspects": suspects})
         return
-    print_table(status_records(statuses))
+    print_table(status_records(statuses, margins))
     print(f"\n{spent:,.10g} of {study.budget:,.10g} spent.")
     if study.unspendable:
         print(
@@ -62,11 +65,22 @@ def run(args: argparse.Namespace) -> None:
     for remark in remarks(statuses, target):
         print(remark)
     if option := _ANSWERS.get(options.goal):
-        print(f"These errors are of single cells. 'malocate study export {option}' gives the goal.")
+        if margins:
+            line = LINES[options.goal == "col_means"]
+            print(f"A {line}'s mean is typically known to ± 'margin', at {CONFIDENCE:.0%}.")
+        print(f"'malocate study export {option}' gives the means themselves.")
     name_suspects(suspects)
 
 
-def status_records(statuses: Sequence[MarketStatus]) -> list[dict[str, object]]:
+def _margins(result: Result) -> dict[str, float]:
+    """By market, how closely the means that the goal asks for are known."""
+    means = MarketResult.col_means if result.goal == "col_means" else MarketResult.row_means
+    return {name: typical_margin(*means(x, CONFIDENCE)[1:]) for name, x in result.items()}
+
+
+def status_records(
+    statuses: Sequence[MarketStatus], margins: Mapping[str, float] | None = None
+) -> list[dict[str, object]]:
     """Without the columns of bounds that no market has."""
     records, bounds = [], _bounds_in_use(statuses)
     for status in statuses:
@@ -76,6 +90,7 @@ def status_records(statuses: Sequence[MarketStatus]) -> list[dict[str, object]]:
             "answered": status.answered,
             "pending": status.pending,
             "supplied": status.supplied,
+            **({"margin": margins[status.market]} if margins else {}),
             "error": status.error.shown_estimate,
         }
         record |= {heading: getattr(status.error, _BOUNDS[heading][0]) for heading in bounds}

@@ -23,6 +23,9 @@ from .contest import contest
 from .markup import Html, html, joined, labelled, remark, section, table
 from .pictures import pictures, progress
 
+# So few rows were the subject of the study, as new models are, and stand out on the page.
+_FEW_ROWS = 10
+
 
 def register(commands: Commands) -> None:
     summary = "write one HTML page that answers the study's goal"
@@ -37,11 +40,11 @@ def run(args: argparse.Namespace) -> None:
     study = open_study(args)
     result, options = study.result(progress=args.progress), study.options
     statuses = study.status(args.target, refit=False)
-    suspects = suspect_records(study)
+    suspects, subjects = suspect_records(study), _subjects(study)
     method = options.method if options.method in METHODS else "auto"
     with warnings.catch_warnings(action="ignore", category=DataWarning):
         compared = contest(
-            result, suspects, share=options.share, method=method, n_threads=args.threads
+            result, study.suspects(), share=options.share, method=method, n_threads=args.threads
         )
 
     accounts = table(labelled(status_records(statuses)))
@@ -53,10 +56,10 @@ def run(args: argparse.Namespace) -> None:
     )
     body = [
         _totals(study, statuses, len(suspects)),
-        answer(result, _measured_rows(study)),
+        answer(result, subjects),
         compared,
         _suspects(suspects, correction_records(study)),
-        pictures(result),
+        pictures(result, subjects),
         section("Spending and the error of single cells", accounts, notes),
         progress(result),
         remark(settings),
@@ -83,13 +86,16 @@ def _totals(study: Study, statuses: Sequence[MarketStatus], suspects: int) -> Ht
     return html(t'<p class="totals">{" · ".join(facts)}</p>')
 
 
-def _measured_rows(study: Study) -> dict[str, set[str]]:
+def _subjects(study: Study) -> dict[str, set[str]]:
+    """By market, the labels of the rows that were asked about, if they are few among many."""
     labels = {name: line_labels(market, 0) for name, market in study.markets.items()}
     rows: dict[str, set[str]] = {name: set() for name in labels}
     for request in study.requests():
         answered = np.unique(request.rows[~np.isnan(request.values)])
         rows[request.market].update(labels[request.market][row] for row in answered)
-    return rows
+    count = len(set().union(*rows.values()))
+    is_about_few = count <= _FEW_ROWS and any(len(x) > count for x in labels.values())
+    return rows if is_about_few else {name: set() for name in rows}
 
 
 def _suspects(found: list[Record], mended: list[Record]) -> Html:

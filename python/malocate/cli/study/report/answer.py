@@ -6,7 +6,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from .... import MarketResult, Result
-from ...findings import CONFIDENCE, means_of, ranking_of, records_of
+from ...findings import CONFIDENCE, means_of, ranking_of, records_of, typical_margin
 from ...output import counted
 from .markup import (
     SHOWN_LINES,
@@ -26,8 +26,6 @@ from .means import Line, charted, listed, with_interval
 
 # The page has tables of means for this many markets, with this many lines each. Export has all.
 _MOST_MARKETS, _MOST_LINES = 12, 300
-# So few rows were the subject of the study, as new models are, and are shown first.
-_FEW_ROWS = 10
 _NEIGHBOURS = 3
 _KEY = (
     f"A dot is an estimate, and its line the {CONFIDENCE:.0%} interval. The orange stroke is the "
@@ -39,8 +37,8 @@ _RANKS = (
 )
 
 
-def answer(result: Result, measured: dict[str, set[str]]) -> Html:
-    """`measured` holds, by market, the labels of the rows that have been asked about."""
+def answer(result: Result, subjects: dict[str, set[str]]) -> Html:
+    """`subjects` holds, by market, the labels of the rows to show first."""
     outcomes = [outcome for outcome in result.values() if len(outcome.observations)]
     if not outcomes:
         return section("No answer yet", lead("Tell the study its first answers, and ask again."))
@@ -49,7 +47,7 @@ def answer(result: Result, measured: dict[str, set[str]]) -> Html:
         return _errors([outcome for outcome in outcomes if outcome.market.askable] or outcomes)
     if result.goal == "col_means":
         return _col_means(outcomes)
-    return _rankings(outcomes, result.top, measured)
+    return _rankings(outcomes, result.top, subjects)
 
 
 def _errors(outcomes: Sequence[MarketResult]) -> Html:
@@ -99,7 +97,7 @@ def _col_means(outcomes: Sequence[MarketResult]) -> Html:
         # The markets have one unit, so each column's means are shown together, for comparison.
         order = {label: k for k, label in enumerate(dict.fromkeys(x["col"] for x in everything))}
         everything.sort(key=lambda line: order[line["col"]])
-        reach = np.nanmedian([(x["high"] - x["low"]) / 2 for x in everything] or math.nan)
+        reach = typical_margin(*np.array([[x[end] for x in everything] for end in ("low", "high")]))
         verdict = lead(
             f"A column's mean in one market is typically known to ± {figure(reach, '.2g')}."
         )
@@ -115,18 +113,12 @@ def _col_means(outcomes: Sequence[MarketResult]) -> Html:
 
 
 def _rankings(
-    outcomes: Sequence[MarketResult], top: int | None, measured: dict[str, set[str]]
+    outcomes: Sequence[MarketResult], top: int | None, subjects: dict[str, set[str]]
 ) -> Html:
     tables = [list(records_of(ranking_of(outcome, top, CONFIDENCE))) for outcome in outcomes]
-    subjects = {label for labels in measured.values() for label in labels}
-    is_about_few = 0 < len(subjects) <= _FEW_ROWS and any(len(x) > len(subjects) for x in tables)
     parts = []
-    if is_about_few:
-        lines = [x for lines in tables for x in lines if x["row"] in measured[x["market"]]]
-        parts += [
-            lead(_standing(lines[0], tables)),
-            table(listed(lines, ("row", "market"))),
-        ]
+    if few := [x for lines in tables for x in lines if x["row"] in subjects[x["market"]]]:
+        parts += [lead(_standing(few[0], tables)), table(listed(few, ("row", "market")))]
     elif len(tables) > _MOST_MARKETS:
         leaders = listed([lines[0] for lines in tables], ("market", "row"))
         parts += [lead(f"These rows lead the {len(tables):,} markets."), table(leaders)]
@@ -134,7 +126,7 @@ def _rankings(
         name, is_first = lines[0]["market"], not parts
         verdict = lead(_leader(lines, top)) if is_first else html(t"<p>{_leader(lines, top)}</p>")
         height = max(SHOWN_LINES if is_first else SHOWN_LINES // 2, top or 0)
-        shown = _ranking(lines, measured[name] if is_about_few else set(), height)
+        shown = _ranking(lines, subjects[name], height)
         parts.append(html(t"<h3>{name}</h3>{verdict}{shown}"))
     cut = len(tables) > _MOST_MARKETS or any(len(lines) > _MOST_LINES for lines in tables)
     title = f"The best {counted(top, 'row')}" if top else "The rows, ranked by their means"

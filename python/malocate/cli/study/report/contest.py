@@ -7,20 +7,20 @@ from typing import Any
 import numpy as np
 
 from .... import Result
+from ....allocation.suspects import Suspect
 from ....simulation.plain import answers_of, plain_predictions
 from ...fitting import FEWEST_HELD_OUT, fit_markets, hold_out
-from ..corrections import Record
 from .markup import Html, Label, Scale, lead, remark, section, table
 
 _HIDDEN_SHARE = 0.1
 
 
-def contest(result: Result, suspects: Sequence[Record], **options: Any) -> Html:
+def contest(result: Result, suspects: Sequence[Suspect], **options: Any) -> Html:
     """`options` are those of `fit_markets`."""
     data = result.observations
     for suspect in suspects:  # one typo ruins plain means, which would flatter the model
-        seen = data[suspect["market"]]
-        data[suspect["market"]] = seen[seen.values != suspect["value"]]
+        seen = data[suspect.market]
+        data[suspect.market] = seen[(seen.rows != suspect.row) | (seen.cols != suspect.col)]
     splits = {
         name: hold_out(data[name], x.market.symmetric, _HIDDEN_SHARE, seed=0)
         for name, x in result.items()

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
+from functools import partial
 from html import escape
 from string.templatelib import Template
 
@@ -94,8 +95,7 @@ def table(records: Sequence[Mapping[str, object]], shown: int = SHOWN_LINES) -> 
 
     def line(tag: str, cells: Iterable[object]) -> Html:
         texts = (cell if isinstance(cell, Html) else format_value(cell) for cell in cells)
-        pairs = zip(kinds, texts, strict=True)
-        return html(t"<tr>{joined(html(t'<{tag} class="{k}">{x}</{tag}>') for k, x in pairs)}</tr>")
+        return html(t"<tr>{joined(map(partial(_cell, tag), kinds, texts, strict=True))}</tr>")
 
     head = line(
         "th", (key if isinstance(key, Html) else key.replace("_", " ") for key in records[0])
@@ -119,6 +119,12 @@ def labelled(records: Iterable[Mapping[str, object]]) -> list[dict[str, object]]
 
 def figure(number: float, style: str) -> str:
     return format(number, style) if math.isfinite(number) else "-"
+
+
+def _cell(tag: str, kind: str, content: str) -> Html:
+    # A label has a box of its own, which is wrapped only if it is long.
+    inner = html(t"<span>{content}</span>") if kind == "label" else content
+    return html(t'<{tag} class="{kind}">{inner}</{tag}>')
 
 
 def _rendered(value: object, style: str = "") -> str:

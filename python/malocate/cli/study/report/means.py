@@ -6,11 +6,15 @@ from typing import Any
 
 import numpy as np
 
+from ...findings import typical_margin
 from .markup import Label, Scale, figure
 
 #: One line of a finding.
 type Line = dict[str, Any]
 type Shown = dict[str, object]
+
+# An interval is cut off at the chart's edge past this many times the typical width.
+_WIDEST_ON_SCALE = 2
 
 
 def charted(
@@ -18,7 +22,7 @@ def charted(
 ) -> list[Shown]:
     """Lines in one unit, with a bar each. They start with `keys`, and `marked` rows stand out."""
     style = _style(lines)
-    scale = Scale.covering((x[key] for x in lines for key in ("estimate", "low", "high")), style)
+    scale = _scale(lines, style)
     records = []
     for line, start in zip(lines, _starts(lines, keys), strict=True):
         if line.get("row") in marked:
@@ -39,6 +43,14 @@ def listed(lines: Sequence[Line], keys: Sequence[str]) -> list[Shown]:
 def with_interval(line: Line) -> str:
     shown = _mean(line, _style([line]))
     return shown["mean"] if line["low"] == line["high"] else "{mean} ({interval})".format(**shown)
+
+
+def _scale(lines: Sequence[Line], style: str) -> Scale:
+    """Covers the estimates and their intervals, but for those so wide as to squash the others."""
+    estimate, low, high = np.array([[x[key] for x in lines] for key in ("estimate", "low", "high")])
+    reach = _WIDEST_ON_SCALE * typical_margin(low, high)
+    ends = np.fmax(low, estimate - reach), np.fmin(high, estimate + reach)
+    return Scale.covering(np.concatenate([estimate, *ends]), style)
 
 
 def _starts(lines: Sequence[Line], keys: Sequence[str]) -> list[Shown]:
@@ -68,13 +80,18 @@ def _rest(line: Line, style: str) -> Shown:
         record = {
             "rank": line["rank"],
             "could be": " to ".join(ends),
-            heading: f"{line[chance]:.0%}",
+            heading: _chance(line[chance]),
         }
     return record | {"answers": line["answers"], "plain mean": figure(line["plain_mean"], style)}
 
 
+def _chance(share: float) -> str:
+    """Rounding must not make anything certain."""
+    return "<1%" if 0 < share < 0.01 else ">99%" if 0.99 < share < 1 else f"{share:.0%}"
+
+
 def _style(lines: Sequence[Line]) -> str:
-    """The format that shows two digits of a typical interval's width."""
-    widths = [width for x in lines if 0 < (width := x["high"] - x["low"]) < math.inf]
-    decimals = 1 - math.floor(math.log10(np.median(widths))) if widths else math.inf
-    return f",.{max(decimals, 0)}f" if -9 <= decimals <= 6 else ".4g"
+    """The format that shows two digits of a typical margin."""
+    margin = typical_margin(*np.array([[x[key] for x in lines] for key in ("low", "high")]))
+    decimals = 1 - math.floor(math.log10(margin)) if margin > 0 else math.inf
+    return f"z,.{max(decimals, 0)}f" if -9 <= decimals <= 6 else ".4g"

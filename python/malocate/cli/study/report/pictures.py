@@ -10,6 +10,7 @@ import numpy as np
 
 from .... import MarketResult, Result
 from ...._types import Floats, Indices
+from ....data.labels import places
 from ...matching import axis_labels
 from .markup import Html, html, remark, section
 
@@ -21,7 +22,7 @@ _LONGEST_LABEL = 22
 _MOST_CURVES = 16
 
 
-def pictures(result: Result) -> Html:
+def pictures(result: Result, subjects: dict[str, set[str]]) -> Html:
     outcomes = [outcome for outcome in result.values() if len(outcome.observations)]
     if not outcomes:
         return Html()
@@ -35,23 +36,31 @@ def pictures(result: Result) -> Html:
     if len(outcomes) > _MOST_PICTURES:
         order = ", the hardest first" * (result.goal == "cells")
         key += f" {_MOST_PICTURES} of {len(outcomes):,} markets are shown{order}."
-    shown = (_picture(x, result.goal) for x in outcomes[:_MOST_PICTURES])
+    shown = (_picture(x, result.goal, subjects[x.market.name]) for x in outcomes[:_MOST_PICTURES])
     return section("Estimates and doubt", remark(key), *shown)
 
 
 def progress(result: Result) -> Html:
-    if len(result) > _MOST_CURVES or len({step.total_spent for step in result.history}) < 2:
+    """Only where the cells' error, which the curves show, is what the study was for."""
+    fits = len({step.total_spent for step in result.history})
+    if result.goal != "cells" or len(result) > _MOST_CURVES or fits < 2:
         return Html()
     return section("Progress", _image(result.plot(), "Error and samples against the budget spent"))
 
 
-def _picture(outcome: MarketResult, goal: str) -> Html:
+def _picture(outcome: MarketResult, goal: str, subjects: set[str]) -> Html:
+    """The rows labelled `subjects` are drawn and named, among fewer others."""
     from matplotlib.figure import Figure
 
     market, fit = outcome.market, outcome.completion
     is_ranked = goal in {"row_means", "best_rows"}
     order = outcome.ranking().order if is_ranked else np.arange(market.shape[0])
-    rows, cols = _thinned(order), _thinned(np.arange(market.shape[1]))
+    row_labels, col_labels = axis_labels(market)
+    rows, cols = _thinned(order, _MOST_LINES), _thinned(np.arange(market.shape[1]), _MOST_LINES)
+    if subjects:
+        others = _thinned(order, _MOST_NAMED[0] // 2)
+        rows = order[np.isin(order, [*others, *places(list(subjects), row_labels)])]
+        row_labels = [f"▶ {label}" if label in subjects else label for label in row_labels]
     estimates = fit.predict(rows[:, None], cols)
     exists = True if market.measurable is None else market.measurable[np.ix_(rows, cols)]
 
@@ -68,15 +77,17 @@ def _picture(outcome: MarketResult, goal: str) -> Html:
     if fit.posterior is not None:
         _, doubt, noise = fit.moments(rows[:, None], cols)
         # Where asking again gives the same answer, the noise is part of the truth.
-        panels["Doubt"] = shown(np.sqrt(doubt if market.repeatable else doubt + noise)), "Purples"
+        if (variances := doubt if market.repeatable else doubt + noise).any():
+            panels["Doubt"] = shown(np.sqrt(variances)), "Purples"
 
-    row_labels, col_labels = axis_labels(market)
     named = _MOST_NAMED if market.row_labels or market.col_labels else (8, 8)
     height = max(3.4, 1.2 + 0.125 * math.ceil(len(rows) / math.ceil(len(rows) / named[0])))
     figure = Figure(figsize=(11, height), layout="constrained")
     (frames,) = figure.subplots(1, len(panels), sharey=True, squeeze=False)
     for frame, (title, (values, colours)) in zip(frames, panels.items(), strict=True):
-        low, high = np.quantile(values.compressed() if values.count() else [0], [0.01, 0.99])
+        numbers = values.compressed()
+        numbers = numbers[numbers > 0] if title == "Doubt" else numbers  # known cells have none
+        low, high = np.quantile(numbers if len(numbers) else [0], [0.01, 0.99])
         if colours == "RdBu_r":
             low, high = -max(-low, high), max(-low, high)
         limits: dict[str, Any] = {"vmin": 0 if title == "Doubt" else low, "vmax": high}
@@ -95,15 +106,15 @@ def _picture(outcome: MarketResult, goal: str) -> Html:
     return html(t"<figure><figcaption><b>{market.name}</b> {caption}</figcaption>{image}</figure>")
 
 
-def _thinned(lines: Indices) -> Indices:
-    return lines[:: -(-len(lines) // _MOST_LINES)]
+def _thinned(lines: Indices, most: int) -> Indices:
+    return lines[:: -(-len(lines) // most)]
 
 
 def _ticks(lines: Indices, labels: list[str], most: int) -> tuple[range, list[str]]:
-    places = range(0, len(lines), -(-len(lines) // most))
+    ticks = range(0, len(lines), -(-len(lines) // most))
     # SVG has no way to write a control character.
-    texts = ("".join(filter(str.isprintable, labels[lines[place]])) for place in places)
-    return places, [x if len(x) <= _LONGEST_LABEL else f"{x[: _LONGEST_LABEL - 1]}…" for x in texts]
+    texts = ("".join(filter(str.isprintable, labels[lines[tick]])) for tick in ticks)
+    return ticks, [x if len(x) <= _LONGEST_LABEL else f"{x[: _LONGEST_LABEL - 1]}…" for x in texts]
 
 
 def _image(figure: Any, description: str) -> Html:
