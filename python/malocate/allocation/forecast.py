@@ -154,7 +154,8 @@ def modelled_point(
         )
 
     measured = repeats_of(visible)
-    if unexplained > measured.most or not error:
+    # Near the size at which the rank is found, a fit takes some of its own error for noise.
+    if unexplained > measured.most + error / 2 or not error:
         missed = unexplained - (measured.variance or 0.0)
         spread = math.hypot(
             spread * (error + unexplained), measured.spread * (measured.variance or 0)

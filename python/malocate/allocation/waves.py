@@ -116,14 +116,8 @@ class WavePolicy(Policy):
         if (target := self.state.settings.target_error) is None or self._is_spent():
             return []
 
-        def is_near(x: Ledger) -> bool:
-            if x.report and x.report.error.upper < target:
-                return True
-            is_fresh = x.steering is not None and x.steering.revision == x.revision
-            return is_fresh and x.steering.error.estimate < _NEAR_TARGET * target  # type: ignore[union-attr]
-
-        groups = (x for x in self.state.groups() if any(map(is_near, x)) and not is_reported(x))
-        return [self._refit(group, report=True) for group in groups]
+        near = (x for x in self.state.groups() if any(_is_near(ledger, target) for ledger in x))
+        return [self._refit(group, report=True) for group in near if not is_reported(group)]
 
     def refits_for_result(self) -> list[Refit]:
         is_spent, refits = self._is_spent(), []
@@ -286,14 +280,26 @@ def _is_due(group: list[Ledger], goal: str) -> bool:
     return new > _REFIT_GROWTH * (weighted - new)
 
 
+def _is_near(ledger: Ledger, target: float) -> bool:
+    """It must not look at the audit, or that would decide when others in the group may stop."""
+    if len(ledger.audit.turns) % 2:
+        return True
+    if ledger.steering is None or ledger.steering.revision != ledger.revision:
+        return False
+    market = ledger.market
+    unknown = 1 if market.repeatable else 1 - ledger.size / market.cells.count
+    return unknown * ledger.steering.point.error < _NEAR_TARGET * target
+
+
 def _explained(ledger: Ledger) -> bool:
     return bool(ledger.curve) and ledger.curve[-1].pole is not None
 
 
 def _trust(ledger: Ledger) -> float:
     """The most cells worth asking of a market, given how long it has been silent."""
-    closed = (record for record in reversed(ledger.records.values()) if record.status == "closed")
-    silent = [len(x.rows) for x in takewhile(lambda record: not record.training_answers, closed)]
+    asked = (record for record in reversed(ledger.records.values()) if record.paid)
+    unanswered = takewhile(lambda record: not record.training_answers, asked)
+    silent = [len(record.rows) for record in unanswered if record.status == "closed"]
     if len(silent) < 2 or sum(silent) < _PATIENCE:
         return math.inf
     return _PATIENCE / 2 if sum(silent[_LAST_CHANCES:]) < _PATIENCE else 0
