@@ -116,8 +116,18 @@ def _visits(asked: Indices, cells: Indices) -> Indices:
 def _variances(fit: Completion, ends: tuple[Indices, Indices]) -> tuple[Floats, Floats]:
     """Each cell's doubt, which is never zero, and its noise, in units of their mean sum."""
     _, doubt, noise = fit.moments(*ends)
+    if (posterior := fit.posterior) and not posterior.smooth and fit.rank:
+        # A line that has a component nearly to itself gets no help from the others.
+        rows, cols = (posterior.stored(lines, side) for side, lines in enumerate(ends))
+        doubt *= np.maximum((_leverages(fit.left)[rows] + _leverages(fit.right)[cols]) / 2, 1)
     unit = float(np.mean(doubt + noise)) or 1.0
     return doubt / unit + 1e-12, noise / unit
+
+
+def _leverages(factors: Floats) -> Floats:
+    """How far each line stands out from the others in the fit's components. The mean is 1."""
+    leverages = np.sum(factors @ np.linalg.pinv(factors.T @ factors, hermitian=True) * factors, 1)
+    return leverages / (leverages.mean() or 1)
 
 
 def _worth_of_noisy(

@@ -43,7 +43,9 @@ def suspects_in(ledger: Ledger) -> list[Suspect]:
         for part in (np.flatnonzero(known & fitted), np.flatnonzero(known & ~fitted)):
             mean, doubt, noise = fit.moments(sample.rows[part], sample.cols[part])
             distances = np.abs(sample.values[part].clip(-LARGEST, LARGEST) - mean)
+            # A line with few answers may seem far surer than the market's others.
             spread = np.sqrt(doubt + noise)
+            spread = np.maximum(spread, np.median(spread) / 2 if len(part) else 0)
             distances = np.divide(distances, spread, out=np.zeros(len(part)), where=spread > 0)
             scores[part] = np.maximum(scores[part], distances / max(_deviation(distances), 1))
             expected[part] = mean
