@@ -43,6 +43,7 @@ double scale_ratio(std::span<const std::int64_t> lines, std::span<const double> 
   }
   const double extreme = std::sqrt(2 * std::log(size));
   double largest = -std::numeric_limits<double>::infinity(), smallest = -largest;
+  double highest = largest, lowest = smallest;
   double known = 0, logs = 0, spread = 0;
   for (const auto& [count, first, gaps, squares] : sums) {
     if (count < kFewest || !(squares > 1e-26 * first * first)) continue;
@@ -50,11 +51,13 @@ double scale_ratio(std::span<const std::int64_t> lines, std::span<const double> 
     const double doubt = 1 / std::sqrt(count);
     largest = std::max(largest, log - extreme * doubt);
     smallest = std::min(smallest, log + extreme * doubt);
+    highest = std::max(highest, log), lowest = std::min(lowest, log);
     ++known, logs += log, spread += log * log - doubt * doubt;
   }
   if (known == 0) return 1;
   const double variance = std::max(spread / known - std::pow(logs / known, 2), 0.0);
-  return std::exp(std::max(largest - smallest, std::sqrt(12 * variance)));
+  return std::exp(
+      std::max(largest - smallest, std::min(std::sqrt(12 * variance), highest - lowest)));
 }
 
 }  // namespace

@@ -6,7 +6,7 @@ import numpy as np
 
 from .._types import Floats
 from ..data.observations import Observations
-from .calibration import Calibration
+from .calibration import FEWEST_CELLS, Calibration
 from .low_rank import LowRank
 from .population import Population
 from .posterior import Posterior
@@ -43,14 +43,25 @@ def sampled_posterior(view: View, summary: Summary, trust: float = 1.0) -> Poste
     mean = mean.compressed(_COMPRESSION_LOSS * typical_doubt)
     noises = summary.noises[0], summary.noises[1]
     population = _sampled_population(view, summary, mean)
+    calibration = partial(_few_cells_calibration, view) if _has_few_cells(view) else Calibration()
     return _in_units(
-        view, mean.scaled(trust), doubt, summary.mean_doubts, noises, population, Calibration()
+        view, mean.scaled(trust), doubt, summary.mean_doubts, noises, population, calibration
     )
+
+
+def _has_few_cells(view: View) -> bool:
+    return view.found.cells < FEWEST_CELLS and view.likelihood.link != "probit"
+
+
+def _few_cells_calibration(view: View) -> Calibration:
+    return Calibration.of_few(view.found.cells - view.found.freedom - 1)
 
 
 def _left_out_calibration(view: View, data: Observations) -> Calibration:
     if not view.found.noise:
         return Calibration()
+    if _has_few_cells(view):
+        return _few_cells_calibration(view)
     scores = view.scores(data)
     errors, variances = view.found.errors(scores)
     return Calibration.of(

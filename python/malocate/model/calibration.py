@@ -6,6 +6,8 @@ import numpy as np
 
 from .._types import Floats
 
+#: Fewer cells than this leave too few errors to learn from.
+FEWEST_CELLS = 50
 #: Scores beyond this many are thinned to evenly spaced order statistics.
 _MOST_SCORES = 499
 #: Errors are compared between this many ranges of the prediction, if each gets enough of them.
@@ -32,6 +34,14 @@ class Calibration(NamedTuple):
             scores = scores[ranks - 1]
         # Errors that are all but all zero say that the values are alike so far, and no more.
         return cls(scores, knots, factors) if np.count_nonzero(scores) * 2 > len(scores) else cls()
+
+    @classmethod
+    def of_few(cls, freedom: float) -> Calibration:
+        """Student's t, for a variance that rests on so few degrees of freedom."""
+        from scipy.special import stdtrit
+
+        levels = np.arange(1, _MOST_SCORES + 1) / (_MOST_SCORES + 1)
+        return cls(stdtrit(max(freedom, 1), (1 + levels) / 2))
 
     def inflation(self, predictions: Floats) -> Floats | float:
         """The factor in the variance."""

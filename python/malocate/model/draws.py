@@ -8,14 +8,16 @@ import numpy as np
 from .._types import Floats
 from ..data.axis import Axis
 from ..data.observations import Observations
+from .calibration import FEWEST_CELLS
 from .likelihood import with_link
+from .low_rank import LowRank
 from .plans import plan_alone
 from .posterior import Posterior
 from .sampling import Plan, Schedule, Summary, sample, sampled_mean
 from .search import Runner, quick_fit
 from .structure import Structure
 from .survey import Survey
-from .symmetry import mirrored
+from .symmetry import cell_keys, mirrored
 from .table import Table
 from .units import Units
 from .view import View, standard_scores
@@ -47,15 +49,26 @@ def draw_tables(
             for x in _deviations(posterior, data, count, runner, random)
         )
     else:
-        summary = _chain(
+        signals = draw_signals(
             replace(posterior, likelihood=likelihood, units=units), data, count, runner
         )
-        centres, scales = units.at(rows, cols)
-        spread = np.sqrt(np.outer(*summary.noises)).ravel()
-        signals = ((left @ right.T).ravel() for left, right in summary.draws)
-        latents = (centres + scales * random.normal(signal, spread) for signal in signals)
+        latents = (random.normal(mean, deviation).ravel() for mean, deviation in signals)
     for latent in latents:
         yield likelihood.value(latent, stored_cols).reshape(data.shape)
+
+
+def draw_signals(
+    posterior: Posterior, data: Observations, count: int, runner: Runner
+) -> Iterator[tuple[Floats, Floats]]:
+    """Noise-free latent matrices from a chain on `data`, each with the deviation of its noise."""
+    summary = _chain(posterior, data, count, runner)
+    rows, cols = (
+        factor * np.sqrt(x)
+        for factor, x in zip(posterior.units.factors(), summary.noises, strict=True)
+    )
+    deviations = np.outer(rows, cols)
+    for left, right in summary.draws:
+        yield posterior.units.restore(LowRank(left, right)).dense(), deviations
 
 
 def _chain(posterior: Posterior, data: Observations, count: int, runner: Runner) -> Summary:
@@ -97,4 +110,7 @@ def _deviations(
     summary = _chain(posterior, data, count, runner)
     mean, doubt = (part.dense() for part in sampled_mean(summary))
     for left, right in summary.draws:
-        yield ((left @ right.T - mean) / np.sqrt(doubt + np.finfo(float).tiny)).ravel()
+        scores = (left @ right.T - mean) / np.sqrt(doubt + np.finfo(float).tiny)
+        # Only the cells that were not observed are drawn, and they are the more doubtful.
+        unseen = np.delete(scores, cell_keys(data, False))
+        yield scores.ravel() / (np.sqrt(np.mean(unseen**2)) if len(unseen) > FEWEST_CELLS else 1)

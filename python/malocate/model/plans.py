@@ -14,7 +14,7 @@ from .terms import Term, pattern_term, side_terms
 from .view import View
 
 #: Latent values vary more than the levels that they are rounded to, and leave less to noise.
-_PROBIT_GAIN, _LEAST_PROBIT_NOISE = 1.15, 0.2
+_PROBIT_GAIN, _LEAST_PROBIT_NOISE = 1.15, 0.05
 
 
 def plan_alone(table: Table, view: View, structure: Structure) -> Plan:
@@ -75,5 +75,5 @@ def _for_link(
         return start, max(noise, 1e-8)
     gains = np.full(start[0].shape[1], _PROBIT_GAIN**0.5)
     gains[0] = _PROBIT_GAIN
-    noise = max(1 - _PROBIT_GAIN**2 * (1 - noise), _LEAST_PROBIT_NOISE)
+    noise = max(1 - _PROBIT_GAIN**2 * (1 - noise), noise / 2, _LEAST_PROBIT_NOISE)
     return (start[0] * gains, start[1] * gains), noise
