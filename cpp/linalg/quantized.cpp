@@ -52,7 +52,8 @@ template <int Packs>
 constexpr int kRows = simd::kRegisters / 2 / Packs;
 
 // out[r] += scale·Σ a(pair, r)·b(pair), over a multiple of 8 pairs. A pair is passed as a multiple
-// of 8 and a remainder, so that the addresses within a turn of the loop are constants.
+// of 8 and a remainder, so that the addresses within a turn of the loop are constants. b gives one
+// register at a time: for AVX2, GCC copies an array of them in halves, and reading it back stalls.
 template <int Packs, class Left, class Right>
 [[gnu::always_inline]] inline void accumulate(Index pairs, const Left& a, const Right& b,
                                               const std::array<Floats, Packs>& scale, float* out,
@@ -61,7 +62,9 @@ template <int Packs, class Left, class Right>
   for (Index first = 0; first < pairs; first += 8) {
 #pragma GCC unroll 8
     for (int next = 0; next < 8; ++next) {
-      const std::array<Words, Packs> right = b(first + next);
+      Words right[Packs];
+#pragma GCC unroll 2
+      for (int p = 0; p < Packs; ++p) right[p] = b(first + next, p);
 #pragma GCC unroll 16
       for (int r = 0; r < kRows<Packs>; ++r) {
         const Words left = Words{} + a(first, next, r);
@@ -202,16 +205,16 @@ struct QuantizedMatrix::Tile {
         const auto left = [&](Index pair, int next, int r) {
           return start[pair * kLine + r / 2 * kLine + 2 * next + r % 2];
         };
-        const auto right = [&](Index pair) {
-          packs::prefetch(this + 1, (first / kLine * kPairs + pair) * 64);
-          return x.words[pair];
+        const auto right = [&](Index pair, int p) {
+          if (p == 0) packs::prefetch(this + 1, (first / kLine * kPairs + pair) * 64);
+          return x.words[pair][p];
         };
         accumulate<Packs>(cols / 2, left, right, scale, out + (first + row) * x.kWidth, x.kWidth);
       }
     }
   }
 
-  // out += scale·Tᵀ·y for the first `cols` columns, where y(pair) gives two rows of y.
+  // out += scale·Tᵀ·y for the first `cols` columns, where y(pair, ·) gives two rows of y.
   template <int Packs, class Right>
   void multiply_transposed(Index rows, Index cols, const Right& y,
                            const std::array<Floats, Packs>& scale, float* out,
@@ -332,7 +335,8 @@ void QuantizedMatrix::apply_to_strip(Context& context, View<const float> x, View
       for (Index across = 0; across < tiles_across_; ++across) {
         tile(down, across)
             .template multiply_transposed<Packs>(
-                height, extent(cols_, across), [&](Index pair) { return image.words[pair]; },
+                height, extent(cols_, across),
+                [&](Index pair, int p) { return image.words[pair][p]; },
                 image.steps_times(steps_(down, across)), &sum(across * kSide, 0), kWidth);
       }
     }
@@ -349,10 +353,10 @@ void QuantizedMatrix::add_gram(Context& context, Matrix<float>& sum) const {
     for (Index down = 0; down < steps_.rows(); ++down) {
       const Floats step = Floats{} + steps_(down, left) * steps_(down, right);
       for (Index col = 0; col < extent(cols_, right); col += 2 * kLanes) {
-        const Word* const first = tile(down, right).column(col);
-        const Word* const second = tile(down, right).column(col + kLanes);
-        const auto columns = [&](Index pair) {
-          return std::array{simd::load(first + pair * kLine), simd::load(second + pair * kLine)};
+        const Word* const starts[] = {tile(down, right).column(col),
+                                      tile(down, right).column(col + kLanes)};
+        const auto columns = [&](Index pair, int p) {
+          return simd::load(starts[p] + pair * kLine);
         };
         const Index rows = left == right ? col + 2 * kLanes : kSide;
         tile(down, left)
