@@ -137,13 +137,15 @@ py::tuple krige(const py::object& cells, const py::object& given_kernel,
       borrow<std::int64_t>(cells, "starts"),
       known_cols,
       {values.data(), count, std::ssize(values) / std::max<Index>(count, 1)},
-      {borrow<double>(cells, "row_positions"), borrow<double>(cells, "col_positions")}};
+      {borrow<double>(cells, "row_positions"), borrow<double>(cells, "col_positions")},
+      borrow<float>(cells, "weights")};
   field::Kernel kernel;
   read(given_kernel, "row_reach", kernel.reach[0]);
   read(given_kernel, "col_reach", kernel.reach[1]);
   read(given_kernel, "smoothness", kernel.smoothness);
   read(given_kernel, "nugget", kernel.nugget);
   read(given_kernel, "elongation", kernel.elongation);
+  read(given_kernel, "spike", kernel.spike);
   auto kriged = run_unlocked(n_threads, py::none(), [&](Context& context) {
     return field::krige(context, known, kernel, as_span(rows), as_span(cols));
   });

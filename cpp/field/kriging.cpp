@@ -4,6 +4,7 @@
 #include <numbers>
 #include <numeric>
 #include <stdexcept>
+#include <utility>
 
 #include "bayes/lanes.hpp"
 
@@ -12,12 +13,14 @@ namespace {
 
 using bayes::broadcast, bayes::in_triangle, bayes::kLanes, bayes::Pack;
 
-constexpr Index kNeighbours = 20;
+constexpr Index kNeighbours = 16;
 // Beyond this distance the covariance is below a thousandth.
 constexpr float kHorizon = 9;
 constexpr Index kDirections = 6, kMostColumns = 2;
 // Keeps the weighted sums within float32.
 constexpr float kMostLogOdds = 40;
+// Their product stays within float32.
+constexpr Index kPivotsPerLog = 8;
 constexpr Index kCellsPerTask = 256, kCellsPerCheckpoint = 1 << 16;
 
 struct Neighbour {
@@ -94,7 +97,10 @@ using Column = std::array<Pack, kNeighbours>;
 // The neighbours of one cell in each lane.
 struct Batch {
   Pack down[kNeighbours] = {}, across[kNeighbours] = {}, present[kNeighbours] = {};
+  Pack nuggets[kNeighbours] = {};
   std::int64_t cells[kNeighbours][kLanes] = {};
+  // The most neighbours in any lane.
+  Index size = 0;
 };
 
 // A metric of unit determinant: distance² = down²·[0] + down·across·[1] + across²·[2].
@@ -115,37 +121,44 @@ std::vector<Shape> shapes_of(const Kernel& kernel) {
 // The process under one shape, given a batch's neighbours.
 class Conditional {
  public:
-  Conditional(const Batch& batch, const Kernel& kernel, const Shape& shape) {
+  Conditional(const Batch& batch, const Kernel& kernel, const Shape& shape)
+      : size_(batch.size), variance_(1 + kernel.spike) {
     const auto covariance = [&](Pack down, Pack across) {
       const Pack distance =
           bayes::sqrt(down * (shape[0] * down + shape[1] * across) + shape[2] * across * across);
       return (1 + kernel.smoothness * distance) * bayes::exp(-distance);
     };
-    for (Index i = 0; i < kNeighbours; ++i) {
+    for (Index i = 0; i < size_; ++i) {
       for (Index j = 0; j < i; ++j) {
         factor_[in_triangle(i, j)] =
             batch.present[i] *
             covariance(batch.down[i] - batch.down[j], batch.across[i] - batch.across[j]);
       }
-      factor_[in_triangle(i, i)] = broadcast(1 + kernel.nugget);
-      weights_[i] = batch.present[i] * covariance(batch.down[i], batch.across[i]);
+      factor_[in_triangle(i, i)] = variance_ + batch.nuggets[i];
+      const auto is_same = (batch.down[i] == 0) & (batch.across[i] == 0) & (i == 0 ? -1 : 0);
+      weights_[i] = batch.present[i] *
+                    (is_same ? broadcast(variance_) : covariance(batch.down[i], batch.across[i]));
     }
-    bayes::factorise_lanes(factor_, kNeighbours);
-    bayes::forward_lanes(factor_, kNeighbours, weights_.data());
+    bayes::factorise_lanes(factor_, size_);
+    bayes::forward_lanes(factor_, size_, weights_.data());
   }
 
-  Pack doubt() const { return bayes::max(1 - dot(weights_, weights_), Pack{}); }
+  Pack doubt() const { return bayes::max(variance_ - dot(weights_, weights_), Pack{}); }
 
   // The predicted value, and the whitened square of the neighbours' `values`.
   std::pair<Pack, Pack> predict(Column values) const {
-    bayes::forward_lanes(factor_, kNeighbours, values.data());
+    bayes::forward_lanes(factor_, size_, values.data());
     return {dot(weights_, values), dot(values, values)};
   }
 
   // Of `count` values with that square, under the variance that suits them best.
   Pack log_likelihood(Pack count, Pack square) const {
-    Pack sum = -count / 2 * bayes::log(square + 1e-20f);
-    for (Index i = 0; i < kNeighbours; ++i) sum += bayes::log(factor_[in_triangle(i, i)]);
+    Pack sum = -count / 2 * bayes::log(square + 1e-20f), product = broadcast(1);
+    for (Index i = 0; i < size_; ++i) {
+      product *= factor_[in_triangle(i, i)];
+      if ((size_ - 1 - i) % kPivotsPerLog == 0)
+        sum += bayes::log(std::exchange(product, broadcast(1)));
+    }
     return sum;
   }
 
@@ -154,8 +167,10 @@ class Conditional {
     return std::inner_product(a.begin(), a.end(), b.begin(), Pack{});
   }
 
+  const Index size_;
+  const float variance_;
   Pack factor_[in_triangle(kNeighbours, 0)];
-  Column weights_;
+  Column weights_{};
 };
 
 // Averages over the shapes, each weighted by how well it explains the neighbours' first values.
@@ -164,7 +179,7 @@ void solve(const Batch& batch, const Known& known, const Kernel& kernel,
   const Index columns = known.values.cols();
   Column values[kMostColumns] = {};
   Pack present{};
-  for (Index i = 0; i < kNeighbours; ++i) {
+  for (Index i = 0; i < batch.size; ++i) {
     present += batch.present[i];
     for (Index lane = 0; lane < count; ++lane) {
       for (Index column = 0; column < columns && batch.present[i][lane]; ++column) {
@@ -203,7 +218,8 @@ void check(const Known& known, const Kernel& kernel, std::span<const std::int64_
   if (!(inside(rows, 0) && inside(cols, 1) && inside(known.cols, 1) && rows.size() == cols.size() &&
         known.starts.size() == known.positions[0].size() + 1 && known.starts.front() == 0 &&
         std::ranges::is_sorted(known.starts) && known.starts.back() == std::ssize(known.cols) &&
-        known.values.rows() == std::ssize(known.cols) && known.values.cols() > 0 &&
+        known.values.rows() == std::ssize(known.cols) &&
+        known.weights.size() == known.cols.size() && known.values.cols() > 0 &&
         known.values.cols() <= kMostColumns && kernel.reach[0] >= 0 && kernel.reach[1] > 0)) {
     throw std::invalid_argument("the cells do not match the field");
   }
@@ -230,8 +246,10 @@ Kriged krige(Context& context, const Known& known, const Kernel& kernel,
           Index i = 0;
           for (const Neighbour& near : search.around(rows[first + lane], cols[first + lane])) {
             batch.down[i][lane] = near.down, batch.across[i][lane] = near.across;
+            batch.nuggets[i][lane] = kernel.nugget / known.weights[near.cell];
             batch.present[i][lane] = 1, batch.cells[i++][lane] = near.cell;
           }
+          batch.size = std::max(batch.size, i);
         }
         solve(batch, known, kernel, shapes, first, count, out);
       }

@@ -16,6 +16,8 @@ struct Known {
   Eigen::Map<const RowMatrix<float>> values;
   // Of the rows and of the columns, ascending.
   std::array<std::span<const double>, 2> positions;
+  // Each cell's nugget is divided by its weight.
+  std::span<const float> weights;
 };
 
 // Two cells at the distance d have the covariance (1 + smoothness·d)·exp(−d).
@@ -28,6 +30,8 @@ struct Kernel {
   // Above 1, the field may run this many times further in one direction than across it, as it does
   // along an edge. Each cell's neighbours show which direction, if any.
   float elongation = 1;
+  // A further variance that each cell has to itself. Unlike the nugget, it is part of the field.
+  float spike = 0;
 };
 
 struct Kriged {

@@ -25,8 +25,9 @@ field::Kriged krige_table(int threads, const Matrix<double>& truth, Index stride
   std::vector<double> down(truth.rows()), across(truth.cols());
   std::iota(down.begin(), down.end(), 0);
   std::iota(across.begin(), across.end(), 0);
+  const std::vector<float> weights(values.size(), 1);
   const field::Known known{
-      starts, known_cols, {values.data(), std::ssize(values), 1}, {down, across}};
+      starts, known_cols, {values.data(), std::ssize(values), 1}, {down, across}, weights};
   Context context(threads);
   return field::krige(context, known, kernel, rows, cols);
 }

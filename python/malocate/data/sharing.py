@@ -29,6 +29,11 @@ def shared_nodes(axes: Sequence[Axis]) -> list[Indices]:
     return [by_axis[axis] for axis in axes]
 
 
+def is_shared(nodes: Sequence[Indices]) -> bool:
+    """Whether any two markets have a line at the same node."""
+    return max(int(x.max()) for x in nodes) + 1 < sum(map(len, nodes))
+
+
 def connected_groups(axes: Sequence[tuple[Axis, Axis]]) -> list[list[int]]:
     """The markets that shared rows or columns link, directly or through others, in order."""
     leaders = list(range(len(axes)))

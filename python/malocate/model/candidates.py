@@ -59,7 +59,9 @@ def candidates_for(
         view = plain[0]
         if view.units.axis is not None:
             view = best_views(tables[0], common_view(tables[0], None, runner), runner)[0]
-        candidates.append([plan_alone(tables[0], view, structure)])
+        # Units of their own would be guessed for lines never seen, which no held-out cell shows.
+        is_guess = _has_gaps(tables[0], plain[0].units.axis, structure)
+        candidates = [*candidates * (not is_guess), [plan_alone(tables[0], view, structure)]]
     return candidates
 
 
@@ -68,6 +70,14 @@ def _bars_field(table: Table, view: View, structure: Structure) -> bool:
     if view.likelihood.link == "probit":
         return all(structure.ordered) or not any(structure.ordered)
     return view.units.axis is not None and not structure.needs_own_units(table)
+
+
+def _has_gaps(table: Table, side: int | None, structure: Structure) -> bool:
+    """Whether the `side` is in order, and some of its lines hold no observation."""
+    if side is None or not structure.ordered[side]:
+        return False
+    lines = (table.data.rows, table.data.cols)[side]
+    return not np.bincount(lines, minlength=table.data.shape[side]).all()
 
 
 def _error_alone(

@@ -10,9 +10,10 @@ from .assembly import normal_posterior, sampled_posterior
 from .blocks import Blocks
 from .candidates import candidates_for
 from .posterior import Posterior
-from .sampling import MOST_RANK, POPULATION_DRAWS, Schedule, sampled_mean
+from .sampling import MOST_RANK, POPULATION_DRAWS, Schedule
 from .search import Runner, Start
-from .selection import Candidate, run, select, smooth_field
+from .selection import Candidate, run, select
+from .smoothing import Fitted, fields
 from .structure import Structure, find_structure
 from .table import SHORT_LINE, Table
 from .view import View, plain_view
@@ -72,16 +73,19 @@ def fit_group(
         tables, candidates, structure, schedules, runner.within(0.15, 0.4)
     )
     final = _lengthened(schedules[1], tables, candidate, structure, method)
+    if smoothing and len(tables) == 1:  # the chain's own error counts only as far as it is trusted
+        lengths = (max(round(smoothing.trust**2 * x), final.draws) for x in final[:2])
+        final = Schedule(*lengths, final.draws)
     summaries = run(candidate, [table.data for table in tables], final, runner.within(0.4, 0.99))
     views = [(view, plan.is_plain) for plan in candidate for view in plan.views]
     has_borrowed = bool(structure) or len(candidate) < len(tables)
+    fitted = [
+        Fitted(table, view, table.data, summary.averaged(view.found.mean, is_plain * quick_share))
+        for table, (view, is_plain), summary in zip(tables, views, summaries, strict=True)
+    ]
+    smooths = fields(fitted, smoothing, runner.n_threads) if smoothing else [None] * len(tables)
     results = []
-    for table, (view, is_plain), summary in zip(tables, views, summaries, strict=True):
-        summary = summary.averaged(view.found.mean, is_plain * quick_share)
-        smooth = None
-        if smoothing and len(table.data):
-            mean = sampled_mean(summary)[0]
-            smooth = smooth_field(table, view.scores(table.data), mean, summary.noises, smoothing)
+    for (table, view, _, summary), smooth in zip(fitted, smooths, strict=True):
         posterior = sampled_posterior(view, summary, smooth.trust if smooth else 1.0)
         posterior = replace(posterior, smooth=smooth, has_borrowed=has_borrowed)
         if view.likelihood.link != "probit" and len(table.data):

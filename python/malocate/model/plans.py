@@ -5,6 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from .._types import Floats, Indices
+from ..data.sharing import is_shared
 from .pool import stacked
 from .sampling import Plan, with_spare_components
 from .search import Runner
@@ -45,7 +46,7 @@ def plan_jointly(
     rounds = 4 + max(view.found.factors[0].shape[1] for view in views) // 4
     stacks = []
     for side in (0, 1):
-        if max(x.max() for x in nodes[side]) + 1 < sum(map(len, nodes[side])):
+        if is_shared(nodes[side]):
             ends = np.cumsum([len(x) for x in nodes[1 - side]])
             apart = np.split(np.arange(ends[-1]), ends[:-1])
             places = (nodes[0], apart) if side == 0 else (apart, nodes[1])

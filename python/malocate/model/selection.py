@@ -2,6 +2,8 @@
 
 import math
 from collections.abc import Iterator, Sequence
+from itertools import chain, groupby
+from operator import attrgetter
 from typing import NamedTuple
 
 import numpy as np
@@ -9,14 +11,16 @@ import numpy as np
 from .._types import Floats, Mask
 from ..data.observations import Observations
 from .calibration import Calibration
-from .field import Cells, Field, Order, Trial, Tuning, tune
+from .field import Field
 from .low_rank import LowRank
 from .plans import plan_alone
 from .sampling import Plan, Schedule, Summary, sample, sampled_mean
 from .search import Runner
+from .smoothing import Fitted, Smoothing, best_smoothing, fields, share_cells
 from .structure import Structure
 from .symmetry import cell_keys
 from .table import Table
+from .tuning import CLEAR
 from .view import View, some_of
 
 #: A fold holds this share of the cells, or enough to place a 90% quantile within half a percent.
@@ -26,12 +30,8 @@ _LEAST_HELD_OUT = 750
 #: The mean and variance of the quick fit's share, before any evidence: those of a uniform one.
 _EVEN_SHARE, _SHARE_VARIANCE = 1 / 2, 1 / 12
 _FEWEST_CELLS = 50
-#: A gain is clear if it is this many standard errors.
-_CLEAR = 1.5
 #: In deviations of the values.
 _STEP, _TINY = 0.05, 1e-12
-#: The field is tuned on about this many held-out cells.
-_TUNING_CELLS = 1500
 
 #: The models that together cover a group's markets, in order: one for all, or one for each.
 type Candidate = Sequence[Plan]
@@ -47,12 +47,11 @@ class Split(NamedTuple):
     summary: Summary
     #: The quick fit of the training cells, where the plan is plain.
     quick: LowRank | None
+    fold: int
 
-
-class Smoothing(NamedTuple):
-    tuning: Tuning
-    transposed: bool
-    inflation: float = 1.0
+    @property
+    def fitted(self) -> Fitted:
+        return Fitted(self.table, self.view, self.training, self.summary)
 
 
 class Choice(NamedTuple):
@@ -84,7 +83,9 @@ def select(
     for number, candidate in enumerate(candidates):
         runner_here = runner.within(number / len(candidates), (number + 1) / len(candidates))
         splits = [
-            x for fold in parts for x in _splits(tables, candidate, fold, schedule, runner_here)
+            x
+            for at, fold in enumerate(parts)
+            for x in _splits(tables, candidate, fold, at, schedule, runner_here)
         ]
         shares.append(share := _quick_share(splits, 1 / schedule.sweeps - 1 / final.sweeps))
         splits = [
@@ -104,18 +105,23 @@ def select(
         joint = [sum(map(_surprise, *x[1:], strict=True)) for x in trials if len(x[0]) == 1]
         likeliest = int(np.argmin(joint))
         gains = squares[likeliest] - squares[best]
-        if gains.sum() < _CLEAR * math.sqrt(gains @ gains):
+        if gains.sum() < CLEAR * math.sqrt(gains @ gains):
             best = likeliest
     (_, splits, laws), least, smoothing = trials[best], losses[best], None
     # The probit link takes no field. A group's candidates differ too little for each to try one.
     takers = [
         at
         for at in dict.fromkeys([best, *range(len(trials))])
-        if structure.is_smooth and all(x.view.likelihood.link != "probit" for x in trials[at][1])
+        if (structure.is_smooth or share_cells(tables))
+        and all(x.view.likelihood.link != "probit" for x in trials[at][1])
     ]
     for at in takers[: 1 if len(tables) > 1 else None]:
-        if found := _smoothing(rivals := trials[at][1], structure.ordered, runner.n_threads):
-            smooth_laws = [_latent(split, found) for split in rivals]
+        rivals = trials[at][1]
+        by_fold = [list(x) for _, x in groupby(rivals, attrgetter("fold"))]
+        markets = [[(x.fitted, x.held_out) for x in fold] for fold in by_fold]
+        if markets and (found := best_smoothing(markets, structure, runner.n_threads)):
+            smooth = [fields([x.fitted for x in fold], found, runner.n_threads) for fold in by_fold]
+            smooth_laws = list(map(_latent, rivals, chain(*smooth), strict=True))
             if (error := loss(rivals, smooth_laws)) < least or at == best:
                 best, splits, laws, least, smoothing = at, rivals, smooth_laws, error, found
     return Choice(candidates[best], *_calibrated(smoothing, splits, laws), shares[best])
@@ -130,19 +136,6 @@ def run(
         part = runner.within(begin / len(data), end / len(data))
         summaries += sample(plan, data[begin:end], schedule, part)
     return summaries
-
-
-def smooth_field(
-    table: Table, scores: Observations, mean: LowRank, noises: Sequence[Floats], how: Smoothing
-) -> Field:
-    """The field of what `mean` leaves of the standard `scores`."""
-    kernel, trust = how.tuning
-    residuals = scores.values - trust * mean.at(scores.rows, scores.cols)
-    cells = _cells(table, scores, residuals[None], how.transposed)
-    some = some_of(scores)
-    energy = cells.krige(kernel, some.rows, some.cols, 1)[2].mean()
-    typical = np.mean(noises[0][some.rows] * noises[1][some.cols])
-    return Field(cells, kernel, trust, max(float(energy), 1e-12), float(typical), how.inflation)
 
 
 def _folds(
@@ -171,6 +164,7 @@ def _splits(
     tables: Sequence[Table],
     candidate: Candidate,
     fold: Sequence[tuple[Observations, Observations]],
+    number: int,
     schedule: Schedule,
     runner: Runner,
 ) -> Iterator[Split]:
@@ -184,7 +178,7 @@ def _splits(
     for at, view in enumerate(view for plan in plans for view in plan.views):
         if all(map(len, fold[at])):
             quick = quick_fits[at].mean if at in quick_fits else None
-            yield Split(tables[at], view, *fold[at], summaries[at], quick)
+            yield Split(tables[at], view, *fold[at], summaries[at], quick, number)
 
 
 def _quick_share(splits: Sequence[Split], haste: float) -> float:
@@ -213,12 +207,7 @@ def _quick_share(splits: Sequence[Split], haste: float) -> float:
     return float(np.clip(guess + trust * (share - guess), 0, 1))
 
 
-def _cells(table: Table, data: Observations, values: Floats, transposed: bool) -> Cells:
-    orders = [Order.of(axis.size, axis.positions) for axis in table.axes]
-    return Cells.of(data, values, orders, transposed)
-
-
-def _latent(split: Split, smoothing: Smoothing | None) -> tuple[Floats, Floats]:
+def _latent(split: Split, field: Field | None) -> tuple[Floats, Floats]:
     """The mean and variance of the held-out cells, in standard units."""
     rows, cols, noises = split.held_out.rows, split.held_out.cols, split.summary.noises
     mean, doubt = sampled_mean(split.summary)
@@ -227,10 +216,7 @@ def _latent(split: Split, smoothing: Smoothing | None) -> tuple[Floats, Floats]:
         doubt.at(rows, cols),
         noises[0][rows] * noises[1][cols],
     )
-    if smoothing:
-        field = smooth_field(
-            split.table, split.view.scores(split.training), mean, noises, smoothing
-        )
+    if field:
         smooth, doubts, noise = field.at(rows, cols, doubts, noise)
         means = field.trust * means + smooth
     return means, doubts + noise
@@ -260,25 +246,6 @@ def _surprise(split: Split, law: tuple[Floats, Floats]) -> float:
     slopes = np.maximum(view.scores(above).values - scores, _TINY)
     spread = np.mean(np.abs(scores - law[0]) / deviations) + _TINY
     return float(np.log(spread * deviations / slopes).sum())
-
-
-def _smoothing(
-    splits: Sequence[Split], ordered: tuple[bool, bool], n_threads: int
-) -> Smoothing | None:
-    trials, transposed = [], ordered == (True, False)
-    step = math.ceil(sum(len(split.held_out) for split in splits) / _TUNING_CELLS)
-    # Many small markets are thinned, and then the cells of each.
-    for split in splits[:: (market_step := min(step, len(splits) // 8 + 1))]:
-        mean = sampled_mean(split.summary)[0]
-        known = split.view.scores(split.training)
-        held = split.view.scores(split.held_out[:: step // market_step])
-        values = np.array([known.values, mean.at(known.rows, known.cols)])
-        cells = _cells(split.table, known, values, transposed)
-        trials.append(
-            Trial(cells, held.rows, held.cols, held.values, mean.at(held.rows, held.cols))
-        )
-    tuning = tune(trials, n_threads)
-    return tuning and Smoothing(tuning, transposed)
 
 
 def _calibrated(

@@ -5,10 +5,11 @@ from typing import Any
 import numpy as np
 
 from .. import _checks
+from .._types import Shape
 from ..data.market import KINDS
 from .blocks import Blocks
 from .calibration import Calibration
-from .field import Cells, Field, Kernel
+from .field import Cells, Field, Kernel, Layer
 from .likelihood import LINKS, Likelihood
 from .low_rank import LowRank
 from .population import Population
@@ -75,15 +76,11 @@ def encode(posterior: Posterior) -> tuple[dict[str, Any], Arrays]:
         content["shape"] = occupied.shape
         arrays.put("occupied", occupied.rows, occupied.cols)
     if smooth := posterior.smooth:
-        cells = smooth.cells
         content["field"] = {
-            "kernel": [*map(float, smooth.kernel)],
-            "transposed": bool(cells.transposed),
-            "strengths": [smooth.trust, smooth.energy, smooth.typical_noise, smooth.inflation],
+            "common": _put_layer("common", smooth.common, arrays),
+            "own": _put_layer("own", smooth.own, arrays),
+            "strengths": [smooth.trust, smooth.typical_noise, smooth.inflation],
         }
-        arrays |= {"field_starts": cells.starts, "field_cols": cells.cols, "field": cells.values}
-        arrays.put("ranks", cells.row_ranks, cells.col_ranks)
-        arrays.put("positions", cells.row_positions, cells.col_positions)
     return content, arrays
 
 
@@ -125,7 +122,7 @@ def decode(content: dict[str, Any], arrays: Arrays, mean: LowRank) -> Posterior:
         Calibration(take("scores", None), knots, take("knot_factors", len(knots))),
         Units(axis, take("centres", n_units), take("scales", n_units)),
         float(content["misfit"]),
-        _field(content["field"], arrays) if "field" in content else None,
+        _field(content["field"], arrays, shape) if "field" in content else None,
         blocks,
         occupied,
         bool(content["has_borrowed"]),
@@ -136,13 +133,33 @@ def decode(content: dict[str, Any], arrays: Arrays, mean: LowRank) -> Posterior:
     return posterior
 
 
-def _field(content: dict[str, Any], arrays: Arrays) -> Field:
-    starts, cols = (arrays.take(x, None, dtype=np.int64) for x in ("field_starts", "field_cols"))
-    values = arrays.take("field", len(cols), 1, dtype=np.float32)
-    ranks = arrays.sides("ranks", (len(starts) - 1, None), np.int64)
-    positions = arrays.sides("positions", (len(ranks[0]), len(ranks[1])))
-    cells = Cells._make((starts, cols, values, *ranks, *positions, bool(content["transposed"])))
-    return Field(cells, Kernel(*map(float, content["kernel"])), *map(float, content["strengths"]))
+def _put_layer(name: str, layer: Layer | None, arrays: Arrays) -> dict[str, Any] | None:
+    if layer is None:
+        return None
+    *parts, transposed = layer.cells
+    arrays |= {f"{name}_{part}": x for part, x in zip(Cells._fields, parts, strict=False)}
+    return {"kernel": [*map(float, layer.kernel)], "transposed": transposed, "energy": layer.energy}
+
+
+def _field(content: dict[str, Any], arrays: Arrays, shape: Shape) -> Field:
+    common, own = (content[x] and _layer(x, content[x], arrays, shape) for x in ("common", "own"))
+    return Field(common, own, *map(float, content["strengths"]))
+
+
+def _layer(name: str, content: dict[str, Any], arrays: Arrays, shape: Shape) -> Layer:
+    n_rows, n_cols = shape[::-1] if content["transposed"] else shape
+    cells = Cells(
+        arrays.take(f"{name}_starts", None, dtype=np.int64),
+        cols := arrays.take(f"{name}_cols", None, dtype=np.int64),
+        arrays.take(f"{name}_values", len(cols), 1, dtype=np.float32),
+        arrays.take(f"{name}_weights", len(cols), dtype=np.float32),
+        arrays.take(f"{name}_row_ranks", n_rows, dtype=np.int64),
+        arrays.take(f"{name}_col_ranks", n_cols, dtype=np.int64),
+        arrays.take(f"{name}_row_positions", None),
+        arrays.take(f"{name}_col_positions", None),
+        bool(content["transposed"]),
+    )
+    return Layer(cells, Kernel(*map(float, content["kernel"])), float(content["energy"]))
 
 
 def from_version_1(density: float, arrays: Arrays, mean: LowRank) -> Posterior:
