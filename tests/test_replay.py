@@ -5,6 +5,7 @@ import malocate as ma
 import numpy as np
 import pytest
 from malocate.cli import main
+from malocate.cli.curve import extrapolated
 from malocate.simulation import Rehearsal, World, budget_needed
 from malocate.simulation.plain import centred_means, plain_means
 
@@ -55,6 +56,14 @@ def test_known_rows_are_free_and_not_judged():
 )
 def test_the_budget_is_read_off_the_curve(errors, target, needed):
     assert budget_needed([100, 200, 400], errors, target) == pytest.approx(needed)
+
+
+@pytest.mark.parametrize(
+    ("errors", "target", "needed"),
+    [([4, 2, 1], 0.5, 800), ([4, 2, 1], 0.1, math.inf), ([1, 1, 2], 0.9, math.inf)],
+)
+def test_a_falling_curve_is_followed_a_little_further(errors, target, needed):
+    assert extrapolated([100, 200, 400], errors, target) == pytest.approx(needed)
 
 
 def test_a_pilot_gives_a_curve_beside_the_baselines(tmp_path, capsys):

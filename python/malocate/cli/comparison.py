@@ -97,10 +97,20 @@ class Comparison:
         line = "row" if first.goal == "row_means" else "column"
         return f"root mean squared error of a {line}'s mean"
 
+    @property
+    def overall_measure(self) -> str:
+        """That of the markets together, which a relative loss frees of their units."""
+        first = self.rehearsals[0]
+        if first.loss != "relative" or first.goal == "best_rows":
+            return self.measure
+        spread = "variance" if first.goal == "cells" else "standard deviation"
+        return f"{self.measure}, over the values' {spread}"
+
     def facts(self, title: str, *, saving: bool = True) -> dict[str, Any]:
         first = self.rehearsals[0]
         facts: dict[str, Any] = {"title": title, "budget": self.budget, "goal": first.goal}
         facts |= {"loss": first.loss, "p": f"{first.p:g}", "measure": self.measure}
+        facts["overall_measure"] = self.overall_measure
         facts["seeds"] = [rehearsal.seed for rehearsal in self.rehearsals]
         ways = {way: self._facts(outcomes) for way, outcomes in self.outcomes.items()}
         facts["strategies"] = {way: ways[way] for way in ways if way in STRATEGIES}
@@ -147,7 +157,9 @@ def print_comparison(facts: Mapping[str, Any]) -> None:
     strategies, seeds = facts["strategies"], facts["seeds"]
     print(f"{facts['title']}, budget {facts['budget']:,.10g}; errors are the {facts['measure']}\n")
     print_table([{"strategy": x, **row} for x in strategies for row in strategies[x]["markets"]])
-    print(f"\nAll markets together (loss {facts['loss'].replace('_', ' ')}, p = {facts['p']}):\n")
+    several = len(next(iter(strategies.values()))["markets"]) > 1
+    loss = f", over all markets (loss {facts['loss'].replace('_', ' ')}, p = {facts['p']})"
+    print(f"\nEach way's {facts['overall_measure']}{loss * several}:\n")
     shown = ("error", "least", "most") if len(seeds) > 1 else ("error",)
     ways = (strategies | facts["baselines"]).items()
     print_table([{"way": way} | {key: found[key] for key in shown} for way, found in ways])

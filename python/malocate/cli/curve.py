@@ -3,6 +3,7 @@
 import math
 from collections.abc import Mapping, Sequence
 from pathlib import Path
+from statistics import linear_regression
 from typing import Any
 
 from ..simulation import budget_needed
@@ -11,6 +12,8 @@ from .output import format_value, note, print_table
 
 # The curve halves the budget this many times.
 _HALVINGS = 4
+# The trend of so many points is followed no further than they span.
+_TREND_POINTS, _FURTHEST = 3, 4
 
 
 def budget_curve(comparison: Comparison, target: float | None) -> dict[str, Any]:
@@ -30,7 +33,19 @@ def budget_curve(comparison: Comparison, target: float | None) -> dict[str, Any]
     facts: dict[str, Any] = {"budgets": budgets, "errors": errors, "target": target}
     if target is not None:
         facts["needed"] = {way: budget_needed(budgets, x, target) for way, x in errors.items()}
+        short = (way for way, needed in facts["needed"].items() if needed == math.inf)
+        facts["extrapolated"] = {way: extrapolated(budgets, errors[way], target) for way in short}
     return facts
+
+
+def extrapolated(budgets: Sequence[float], errors: Sequence[float], target: float) -> float:
+    """Where the power law of the last points meets `target`; infinite if that is far off."""
+    budgets, errors = budgets[-_TREND_POINTS:], errors[-_TREND_POINTS:]
+    if len(budgets) < _TREND_POINTS or min(errors) <= 0:
+        return math.inf
+    slope = linear_regression([*map(math.log, budgets)], [*map(math.log, errors)]).slope
+    growth = math.log(target / errors[-1]) / slope if slope < 0 else math.inf
+    return budgets[-1] * math.exp(growth) if growth <= math.log(_FURTHEST) else math.inf
 
 
 def print_curve(curve: Mapping[str, Any], measure: str) -> None:
@@ -40,8 +55,7 @@ def print_curve(curve: Mapping[str, Any], measure: str) -> None:
     print_table([{"budget": round(b)} | {way: x[k] for way, x in errors.items()} for k, b in lines])
     if curve["target"] is not None:
         print(f"\nThe budget for an error of {format_value(curve['target'])}:\n")
-        needs = curve["needed"].items()
-        print_table([{"way": way, "budget": _in_words(x, budgets)} for way, x in needs])
+        print_table([{"way": way, "budget": _in_words(curve, way)} for way in errors])
 
 
 def plot_curve(curve: Mapping[str, Any], measure: str, path: Path) -> None:
@@ -60,9 +74,13 @@ def plot_curve(curve: Mapping[str, Any], measure: str, path: Path) -> None:
     save_plot(figure, path)
 
 
-def _in_words(needed: float, budgets: Sequence[float]) -> str:
-    if needed == math.inf:
-        return f"more than {budgets[-1]:,.0f}"
-    return (
-        f"{needed:,.0f} or less" if needed == budgets[0] else f"about {float(f'{needed:.2g}'):,.0f}"
-    )
+def _in_words(curve: Mapping[str, Any], way: str) -> str:
+    budgets, needed = curve["budgets"], curve["needed"][way]
+    if needed < math.inf:
+        return f"{needed:,.0f} or less" if needed == budgets[0] else _about(needed)
+    words, beyond = f"more than {budgets[-1]:,.0f}", curve["extrapolated"][way]
+    return words if beyond == math.inf else f"{words}; {_about(beyond)} if the trend holds"
+
+
+def _about(budget: float) -> str:
+    return f"about {float(f'{budget:.2g}'):,.0f}"

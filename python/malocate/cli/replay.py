@@ -71,7 +71,8 @@ def run(args: argparse.Namespace) -> None:
     ]
 
     comparison = Comparison(rehearsals, args.budget)
-    is_published = args.goal == "cells" and not (args.strategy or wants_curve or args.waves)
+    is_published = args.goal == "cells" and args.loss != "relative"
+    is_published &= not (args.strategy or wants_curve or args.waves)
     strategies = args.strategy or ["adaptive", "equal"][: len(markets)]
     comparison.run(strategies, optional=["paper"] * is_published)
     comparison.run(rehearsals[0].baselines)
@@ -83,9 +84,9 @@ def run(args: argparse.Namespace) -> None:
     else:
         print_comparison(facts)
         if wants_curve:
-            print_curve(facts["curve"], comparison.measure)
+            print_curve(facts["curve"], comparison.overall_measure)
     if args.plot and wants_curve:
-        plot_curve(facts["curve"], comparison.measure, args.plot)
+        plot_curve(facts["curve"], comparison.overall_measure, args.plot)
     elif args.plot:
         comparison.plot(args.plot)
 
