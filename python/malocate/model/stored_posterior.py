@@ -137,7 +137,7 @@ def _put_layer(name: str, layer: Layer | None, arrays: Arrays) -> dict[str, Any]
     if layer is None:
         return None
     *parts, transposed = layer.cells
-    arrays |= {f"{name}_{part}": x for part, x in zip(Cells._fields, parts, strict=False)}
+    arrays |= {f"{name}_layer_{part}": x for part, x in zip(Cells._fields, parts, strict=False)}
     return {"kernel": [*map(float, layer.kernel)], "transposed": transposed, "energy": layer.energy}
 
 
@@ -149,14 +149,14 @@ def _field(content: dict[str, Any], arrays: Arrays, shape: Shape) -> Field:
 def _layer(name: str, content: dict[str, Any], arrays: Arrays, shape: Shape) -> Layer:
     n_rows, n_cols = shape[::-1] if content["transposed"] else shape
     cells = Cells(
-        arrays.take(f"{name}_starts", None, dtype=np.int64),
-        cols := arrays.take(f"{name}_cols", None, dtype=np.int64),
-        arrays.take(f"{name}_values", len(cols), 1, dtype=np.float32),
-        arrays.take(f"{name}_weights", len(cols), dtype=np.float32),
-        arrays.take(f"{name}_row_ranks", n_rows, dtype=np.int64),
-        arrays.take(f"{name}_col_ranks", n_cols, dtype=np.int64),
-        arrays.take(f"{name}_row_positions", None),
-        arrays.take(f"{name}_col_positions", None),
+        arrays.take(f"{name}_layer_starts", None, dtype=np.int64),
+        cols := arrays.take(f"{name}_layer_cols", None, dtype=np.int64),
+        arrays.take(f"{name}_layer_values", len(cols), 1, dtype=np.float32),
+        arrays.take(f"{name}_layer_weights", len(cols), dtype=np.float32),
+        arrays.take(f"{name}_layer_row_ranks", n_rows, dtype=np.int64),
+        arrays.take(f"{name}_layer_col_ranks", n_cols, dtype=np.int64),
+        arrays.take(f"{name}_layer_row_positions", None),
+        arrays.take(f"{name}_layer_col_positions", None),
         bool(content["transposed"]),
     )
     return Layer(cells, Kernel(*map(float, content["kernel"])), float(content["energy"]))
