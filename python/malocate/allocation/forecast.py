@@ -165,7 +165,7 @@ def modelled_point(
         )
     # With f degrees of freedom and n samples, doubt is to noise as f is to n − f.
     pole = size * min(error / (error + unexplained), 0.9)
-    spread = math.hypot(spread, math.sqrt(pole) / (size - pole))
+    spread = math.hypot(spread, math.sqrt(pole) / max(size - pole, 1))
     mostly_noise = unexplained + error > (variance + unexplained) / 2
     # That doubt is of a cell left out. Over all cells, f of them are as good as measured.
     error *= 1 - min(pole / space.count, error / (error + unexplained))
