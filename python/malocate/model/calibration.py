@@ -10,8 +10,12 @@ from .._types import Floats
 FEWEST_CELLS = 50
 #: Scores beyond this many are thinned to evenly spaced order statistics.
 _MOST_SCORES = 499
-#: Errors are compared between this many ranges of the prediction, if each gets enough of them.
-_MOST_RANGES, _FEWEST_IN_RANGE = 12, 40
+#: How errors vary with the prediction is sought in at least this many, and kept at these quantiles.
+_FEWEST_FOR_KNOTS, _KNOTS = 150, np.array([1, 3, 7, 15, 30, 50, 70, 85, 93, 97, 99]) / 100
+#: In mean scores. A larger one is beyond any usual interval, and by how much does not matter.
+_LARGEST_SCORE = 4
+#: Damped steps of Fisher's scoring, which settles quickly on orthonormal terms.
+_STEPS, _DAMPING = 4, 0.8
 
 
 class Calibration(NamedTuple):
@@ -66,18 +70,18 @@ def normal_reach(confidence: float) -> float:
 
 
 def _by_prediction(scores: Floats, predictions: Floats) -> tuple[Floats, Floats]:
-    """The mean score in each range of predictions, shrunk by what chance would explain."""
-    ranges = min(len(scores) // _FEWEST_IN_RANGE, _MOST_RANGES)
-    if ranges < 4 or not scores.any():
+    """Regresses the log variance on a parabola in the predictions' normal scores."""
+    count = len(scores)
+    if count < _FEWEST_FOR_KNOTS or not scores.any():
         return np.empty(0), np.empty(0)
-    size = len(scores) // ranges
-    order = predictions.argsort()[-ranges * size :].reshape(ranges, size)
-    relative = np.minimum(scores[order] * (len(scores) / scores.sum()), _FEWEST_IN_RANGE**0.5)
-    sums = relative.sum(axis=1)
-    logs = np.log((sums + 1) / size)
-    logs -= logs.sum() / ranges
-    spread = logs @ logs / ranges
-    chance = np.vdot(relative, relative) * ranges / sums.sum() ** 2 - 1 / size
-    if spread <= 2 * chance:
-        return np.empty(0), np.empty(0)
-    return predictions[order[:, size // 2]], np.exp(logs * (1 - chance / spread))
+    order, shares = predictions.argsort(), (np.arange(count) + 0.5) / count
+    normal = 4.91 * (shares**0.14 - (1 - shares) ** 0.14)  # Tukey's approximation
+    terms, slopes = np.array([normal, (normal**2 - 1) / np.sqrt(2)]), np.zeros(2)
+    squares = np.minimum(scores[order] / scores.mean(), _LARGEST_SCORE) ** 2
+    for _ in range(_STEPS):
+        rest = squares * np.exp(-slopes @ terms)
+        rest /= rest.mean()
+        slopes += _DAMPING * terms @ (rest - 1) / count
+    slopes *= slopes**2 / (slopes**2 + max(rest.var(), 1) / count)  # less what chance explains
+    at = (_KNOTS * count).astype(int)
+    return predictions[order[at]], np.exp(slopes @ terms[:, at] / 2)

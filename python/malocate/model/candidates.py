@@ -9,9 +9,9 @@ from ..data.sharing import shared_nodes
 from .plans import plan_alone, plan_jointly
 from .pool import Pool
 from .search import Runner
-from .selection import Candidate
 from .structure import Structure
 from .table import Table
+from .trials import Candidate
 from .view import View, best_views, common_view
 
 

@@ -1,5 +1,6 @@
 """From observations to posteriors, for one market or a connected group of them."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import replace
 from typing import NamedTuple
@@ -12,10 +13,11 @@ from .candidates import candidates_for
 from .posterior import Posterior
 from .sampling import MOST_RANK, POPULATION_DRAWS, Schedule
 from .search import Runner, Start
-from .selection import Candidate, run, select
+from .selection import calibrated, select
 from .smoothing import Fitted, fields
 from .structure import Structure, find_structure
 from .table import SHORT_LINE, Table
+from .trials import Candidate, run
 from .view import View, plain_view
 
 #: For each method, the chain that judges a model on a fold, and the chain that fits it.
@@ -69,14 +71,14 @@ def fit_group(
         pairs = zip(tables, seen.values(), strict=True)
         return [_finished(table, view, normal_posterior(table, view)) for table, view in pairs]
     schedules = SCHEDULES["steering" if is_fast else method]
-    candidate, smoothing, calibration, quick_share = select(
-        tables, candidates, structure, schedules, runner.within(0.15, 0.4)
-    )
+    trial = select(tables, candidates, structure, schedules, runner.within(0.15, 0.4))
+    candidate, smoothing, quick_share = trial.candidate, trial.smoothing, trial.quick_share
     final = _lengthened(schedules[1], tables, candidate, structure, method)
     if smoothing and len(tables) == 1:  # the chain's own error counts only as far as it is trusted
-        lengths = (max(round(smoothing.trust**2 * x), final.draws) for x in final[:2])
-        final = Schedule(*lengths, final.draws)
+        warm_up, sweeps = (max(round(smoothing.trust**2 * x), final.draws) for x in final[:2])
+        final = Schedule(warm_up, sweeps, final.draws)
     summaries = run(candidate, [table.data for table in tables], final, runner.within(0.4, 0.99))
+    smoothing, calibration = calibrated(trial, summaries)
     views = [(view, plan.is_plain) for plan in candidate for view in plan.views]
     has_borrowed = bool(structure) or len(candidate) < len(tables)
     fitted = [
@@ -88,7 +90,7 @@ def fit_group(
     for (table, view, _, summary), smooth in zip(fitted, smooths, strict=True):
         posterior = sampled_posterior(view, summary, smooth.trust if smooth else 1.0)
         posterior = replace(posterior, smooth=smooth, has_borrowed=has_borrowed)
-        if view.likelihood.link != "probit" and len(table.data):
+        if calibration and view.likelihood.link != "probit" and len(table.data):
             posterior = replace(posterior, calibration=calibration)
         results.append(_finished(table, view, posterior))
     return results
@@ -114,10 +116,11 @@ def _lengthened(
 def _is_settled(table: Table, view: View) -> bool:
     """Whether the sampler could add nothing to the quick fit."""
     found = view.found
-    if len(table.likelihood.levels) == 2:
-        return False
-    if (found.noise < 1e-10 and found.freedom < found.cells - 1.5) or not found.noise:
-        return True  # exact
+    is_exact = (found.noise < 1e-10 and found.freedom < found.cells - 1.5) or not found.noise
+    if len(table.likelihood.levels) == 2:  # these can be exact by chance, unless all are seen
+        return is_exact and found.cells == math.prod(table.data.shape)
+    if is_exact:
+        return True
     if found.factors[0].shape[1] > MOST_RANK and found.textbook:
         return True
     has_long_lines = found.cells >= SHORT_LINE * max(table.data.shape)

@@ -71,7 +71,7 @@ def _is_sign(correlation: float, deviations: float, least: float = _DEVIATIONS) 
 
 def _factors(fit: LowRank, side: int) -> tuple[Floats, Floats]:
     """One side's centred components, of unit length, and their weights, of unit length too."""
-    own, other = fit[side], fit[1 - side]
+    own, other = fit.factors[side], fit.factors[1 - side]
     own = own - own.mean(axis=0)
     lengths = np.sqrt(np.einsum("ik,ik->k", own, own))
     weights = lengths * np.sqrt(np.einsum("jk,jk->k", other, other))
