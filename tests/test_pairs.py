@@ -51,6 +51,8 @@ LARGE = {
     "small shape": ((200, 150), lambda rng: rng.integers(30_000, size=SIZE)),
     "few repeats": ((3000, 3000), lambda rng: rng.integers(9 * 10**6, size=SIZE)),
     "no repeats": ((10**6, 10**6), lambda rng: rng.permutation(SIZE) * 10**6),
+    "only late repeats": ((10**6, 10**6), lambda rng: np.tile(rng.permutation(SIZE // 2), 2)),
+    "alike in 32 bits": ((2, 2**61), lambda rng: rng.integers(2**22, size=SIZE) << 32),
     "one large table": ((10**6, 10**6), lambda rng: rng.integers(50_000, size=100_000)),
     "long sorted runs": ((10**6, 10**6), lambda rng: np.sort(rng.integers(2000, size=SIZE))),
     "sorted but the last": ((10**6, 10**6), lambda rng: np.append(np.arange(SIZE), 7)),

@@ -5,6 +5,7 @@
 #include <cstdint>
 #include <optional>
 #include <span>
+#include <vector>
 
 #include "pairs/double_samples.hpp"
 
@@ -22,6 +23,9 @@ DoubleSamples pair_by_hash(const Observations& data);
 // Partitions first, so that each hash table fits in cache.
 bool can_partition(const Observations& data);
 DoubleSamples pair_by_partition(Context& context, const Observations& data);
+
+// The ascending positions of all observations whose cell repeats, and of a few others.
+std::vector<std::uint32_t> possible_repeats(Context& context, const Observations& data);
 
 // Where a pair's two observations lie.
 struct Match {

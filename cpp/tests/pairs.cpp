@@ -54,6 +54,20 @@ TEST(Pairs, SortedRunsMayCrossWordsAndTasks) {
   }
 }
 
+TEST(Pairs, TheSieveKeepsEveryRepeatAndLittleElse) {
+  Context context(kThreads), serial;
+  for (const Index size : {2048, 4099, 100'001}) {
+    // The last tenth repeats the first, so partners lie in different threads' stretches.
+    const Index period = size - size / 10;
+    const auto sample =
+        numbered_sample(1'000'000, size, [&](Index i) { return mix_bits(i % period) >> 1; });
+    const auto positions = pairs::possible_repeats(context, sample);
+    EXPECT_EQ(positions, pairs::possible_repeats(serial, sample));
+    EXPECT_LT(std::ssize(positions), size * 0.27);
+    expect_brute_force_pairs(sample, double_samples(context, sample));
+  }
+}
+
 TEST(Pairs, WideShapesUseEveryBitOfTheKey) {
   Context context(kThreads);
   for (const Index side : {1'000'000LL, 3'000'000'000LL}) {
