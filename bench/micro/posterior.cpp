@@ -2,6 +2,7 @@
 #include <vector>
 
 #include "bayes/links.hpp"
+#include "bayes/survey.hpp"
 #include "core/random.hpp"
 #include "field/kriging.hpp"
 #include "gibbs/sampler.hpp"
@@ -94,6 +95,18 @@ void pattern_links(benchmark::State& state) {
 }
 
 BENCHMARK(pattern_links)->Arg(200)->Arg(2000)->Unit(benchmark::kMicrosecond);
+
+void value_survey(benchmark::State& state) {
+  constexpr Index kMostLevels = 12;
+  const Index side = state.range(0);
+  const Cells cells(side, 10);
+  const std::vector<double> values(cells.values.begin(), cells.values.end());
+  const Observations data{cells.rows, cells.cols, values, side, side};
+  for (auto _ : state) benchmark::DoNotOptimize(bayes::survey(data, kMostLevels));
+  report_observations(state, cells.size());
+}
+
+BENCHMARK(value_survey)->Arg(200)->Arg(2000)->Unit(benchmark::kMicrosecond);
 
 // A fifth of the table is missing.
 void normal_fit(benchmark::State& state) {

@@ -1,5 +1,6 @@
 #include "bayes/fit.hpp"
 #include "bayes/regress_rows.hpp"
+#include "bayes/survey.hpp"
 #include "tests/support.hpp"
 
 namespace malocate {
@@ -65,6 +66,22 @@ TEST(Bayes, TellsBlocksAndBandsFromARandomPattern) {
   const auto none =
       links_of([](Index row, Index col) { return mix_bits(row << 8 | col) % 3 == 0; });
   EXPECT_EQ(none.blocks[0].size() + none.places[0].size(), 0);
+}
+
+TEST(Bayes, SurveysLevelsAndTheScalesOfLines) {
+  const auto ratings = draw_sample(random_matrix(40, 30).array().round(), 3000, 0);
+  const auto few = bayes::survey(ratings, 3);
+  EXPECT_TRUE(few.are_whole);
+  EXPECT_EQ(few.levels, std::vector<double>({-1, 0, 1}));
+  EXPECT_EQ(few.highest_count, std::ranges::count(ratings.values, 1));
+  EXPECT_TRUE(bayes::survey(ratings, 2).levels.empty());
+
+  Matrix<double> table = random_matrix(200, 30);
+  table.col(7) *= 100;
+  const auto uneven = bayes::survey(draw_sample(table, 6000, 0), 3);
+  EXPECT_FALSE(uneven.are_whole);
+  EXPECT_NEAR(uneven.scale_ratios[1], 100, 40);
+  EXPECT_EQ(bayes::survey(draw_sample(table, 1, 0), 0).deviation, 0);
 }
 
 // The posterior mean z solves z = Σ design_j·(value − design_j·z).
