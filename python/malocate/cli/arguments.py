@@ -107,7 +107,7 @@ def read_tables(args: argparse.Namespace) -> dict[str, Table]:
         note(table.summary)
         source = stem_of(path) if stems_differ else str(path)
         for part, data in table.markets.items():
-            name = f"{source}: {part}" if table.markets.keys() - {part} else source
+            name = f"{source}: {part}" if len(table.markets) > 1 else source
             tables[part if len(args.files) == 1 else name] = replace(table, markets={part: data})
     return tables
 

@@ -65,11 +65,12 @@ def build_markets(
     drafts = [d for entry, own in zip(entries, files, strict=True) for d in _drafts(entry, own)]
     for draft in drafts:
         _find_sides(draft, sources)
+    uses = Counter(draft.tables["data"] for draft in drafts if "data" in draft.tables)
     for key, file in dict.fromkeys(item for own in files for item in own.items()):
         if isinstance(file, LinesFile):
             _settle_unmatched(key, file, drafts)
         elif key == "data":
-            _require_one_market_each(file, drafts)
+            _require_one_market_each(file, {x: uses[file, x] for x in file.markets}, drafts)
 
     axes: dict[object, Axis] = {}
     markets = [_market(draft, axes, sources) for draft in drafts]
@@ -196,13 +197,11 @@ def _settle_unmatched(key: str, file: LinesFile, drafts: Sequence[_Draft]) -> No
             note(f"{file.path} has no line for {listed(lacking)}, whose features count as unknown")
 
 
-def _require_one_market_each(table: Table, drafts: Sequence[_Draft]) -> None:
-    sources = (draft.tables["data"] for draft in drafts if "data" in draft.tables)
-    taken = Counter(part for source, part in sources if source is table)
-    if lost := [part for part in table.markets if part not in taken]:
+def _require_one_market_each(table: Table, uses: dict[str, int], drafts: Sequence[_Draft]) -> None:
+    if lost := [part for part, count in uses.items() if not count]:
         hint = suggestion(lost[0], [draft.name for draft in drafts])
         raise ValueError(f"{table.path} has values for {lost[0]!r}, which is no market{hint}")
-    if taken.total() > len(table.markets):
+    if max(uses.values()) > 1:
         raise ValueError(f"{table.path} has no market column, so it is the data of one market only")
 
 
