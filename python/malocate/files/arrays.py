@@ -1,4 +1,4 @@
-"""Arrow arrays from NumPy's. `pyarrow.array` would import pandas, which takes longer than a fit."""
+"""Arrow arrays to and from NumPy's. Arrow's own ways import pandas, which outlasts a small fit."""
 
 from collections.abc import Sequence
 from typing import Any
@@ -21,6 +21,13 @@ def number_array(numbers: NDArray[Any]) -> Any:
     )
 
 
+def numbers_of(array: Any) -> NDArray[Any]:
+    """Of an array without nulls."""
+    if pyarrow.types.is_boolean(array.type):
+        return numbers_of(array.cast("uint8")).view(bool)
+    return np.from_dlpack(array)
+
+
 def text_array(texts: Sequence[str]) -> Any:
     encoded = [text.encode() for text in texts]
     offsets = np.cumsum([0, *map(len, encoded)], dtype=np.int64)
@@ -35,5 +42,5 @@ def plain_numbers(texts: Any) -> Floats:
     texts = pyarrow.compute.ascii_trim_whitespace(texts)
     is_plain = pyarrow.compute.match_substring_regex(texts, _PLAIN_NUMBER)
     numbers = np.full(len(texts), np.nan)
-    numbers[is_plain.to_numpy(zero_copy_only=False)] = texts.filter(is_plain).cast("float64")
+    numbers[numbers_of(is_plain)] = numbers_of(texts.filter(is_plain).cast("float64"))
     return numbers

@@ -11,7 +11,7 @@ import pyarrow.compute
 import pyarrow.parquet
 
 from .._types import Floats
-from .arrays import number_array, plain_numbers
+from .arrays import number_array, numbers_of, plain_numbers
 from .grid import Grid, as_cell, parsing
 from .numerals import Cell
 
@@ -21,10 +21,10 @@ def read_parquet(path: Path) -> Grid:
         table, index_width = _index_first(pyarrow.parquet.ParquetFile(file).read())
     columns = [_readable(table, k).dictionary_encode() for k in range(table.num_columns)]
     cells = _Cells([column.dictionary for column in columns])
-    codes = np.empty((len(table), len(columns)), np.int32, order="F")
+    codes = np.zeros((len(table), len(columns)), np.int32, order="F")
     for position, (column, start) in enumerate(zip(columns, cells.starts, strict=False)):
-        indices = column.indices.to_numpy(zero_copy_only=False)
-        codes[:, position] = np.nan_to_num(indices + start)
+        given = numbers_of(column.indices.is_valid())
+        codes[given, position] = numbers_of(column.indices.drop_null()) + start
     numbers = np.concatenate([[np.nan], *(_numbers(column.dictionary) for column in columns)])
     names = ["" if name.startswith("__index_level_") else name for name in table.column_names]
     lines = np.arange(1, len(table) + 1)
@@ -86,7 +86,7 @@ def _numbers(cells: Any) -> Floats:
     if kinds.is_decimal(cells.type):
         return plain_numbers(cells.cast("string"))
     if any(test(cells.type) for test in (kinds.is_integer, kinds.is_floating, kinds.is_boolean)):
-        return cells.cast("float64", safe=False).to_numpy()
+        return numbers_of(cells.cast("float64", safe=False))
     return np.full(len(cells), np.nan)
 
 

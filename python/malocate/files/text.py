@@ -14,7 +14,7 @@ import pyarrow.csv
 
 from .. import _checks
 from .._types import Indices
-from .arrays import number_array, plain_numbers, text_array
+from .arrays import number_array, numbers_of, plain_numbers, text_array
 from .grid import Grid
 from .options import ReadOptions
 
@@ -66,11 +66,11 @@ def read_delimited(path: Path, options: ReadOptions) -> Grid:
     fields = [chunk for column in table.columns for chunk in column.chunks]
     # The empty cell comes first, so that its code is 0.
     encoded = pyarrow.concat_arrays([text_array([""]), *fields]).dictionary_encode()
-    cells, codes = encoded.dictionary, encoded.indices.to_numpy()[1:].reshape(table.shape[::-1]).T
+    cells, codes = encoded.dictionary, numbers_of(encoded.indices)[1:].reshape(table.shape[::-1]).T
     ends = np.flatnonzero(np.frombuffer(content, np.uint8) == ord("\n"))
     lines = np.arange(len(codes))
     if len(ends) > len(codes):  # some quoted cells span lines
-        breaks = pyarrow.compute.count_substring(cells, "\n").to_numpy()[codes].sum(axis=1)
+        breaks = numbers_of(pyarrow.compute.count_substring(cells, "\n"))[codes].sum(axis=1)
         lines += np.cumsum(breaks) - breaks
     kept = np.diff(ends, prepend=-1)[lines] > 1
     kept[spaces] = False
