@@ -1,5 +1,7 @@
 """Imputed tables, the means of lines, and the sampler that they come from."""
 
+import dataclasses
+
 import malocate as ma
 import numpy as np
 import pandas as pd
@@ -7,7 +9,9 @@ import polars as pl
 import pytest
 from malocate.data.observations import as_observations
 from malocate.model.draws import draw_signals
+from malocate.model.likelihood import with_link
 from malocate.model.search import Runner
+from malocate.model.units import Units
 from scipy import stats
 
 
@@ -50,7 +54,10 @@ def test_the_sampler_passes_simulation_based_calibration(is_binary):
         signal += rng.normal(0, 0.5, (50, 1)) + rng.normal(0, 0.5, 30)
         values, seen = rng.normal(signal, 0.7), rng.random(signal.shape) < 0.5
         data = as_observations(np.where(seen, values > 0 if is_binary else values, np.nan))
-        posterior = ma.complete(data, "auto" if is_binary else "fast").posterior
+        posterior = ma.complete(data, "fast").posterior
+        if is_binary:
+            probit = with_link(posterior.likelihood, "probit", data, symmetric=False)
+            posterior = dataclasses.replace(posterior, likelihood=probit, units=Units.standard())
         draws = draw_signals(posterior, data, 9, Runner(seed, 1, lambda done: None))
         if is_binary:  # only a latent value's distance from the cut, in deviations, is identified
             cut, signal = posterior.likelihood.cuts.item(), signal / 0.7

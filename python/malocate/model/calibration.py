@@ -13,7 +13,7 @@ _MOST_SCORES = 499
 #: How errors vary with the prediction is sought in at least this many, and kept at these quantiles.
 _FEWEST_FOR_KNOTS, _KNOTS = 150, np.array([1, 3, 7, 15, 30, 50, 70, 85, 93, 97, 99]) / 100
 #: In mean scores. A larger one is beyond any usual interval, and by how much does not matter.
-_LARGEST_SCORE = 4
+_LARGEST_SCORE = 6
 #: Damped steps of Fisher's scoring, which settles quickly on orthonormal terms.
 _STEPS, _DAMPING = 4, 0.8
 

@@ -8,7 +8,6 @@ import numpy as np
 from .._types import Floats
 from ..data.axis import Axis
 from ..data.observations import Observations
-from .calibration import FEWEST_CELLS
 from .likelihood import with_link
 from .low_rank import LowRank
 from .plans import plan_alone
@@ -109,8 +108,12 @@ def _deviations(
         return
     summary = _chain(posterior, data, count, runner)
     mean, doubt = (part.dense() for part in sampled_mean(summary))
-    for left, right in summary.draws:
-        scores = (left @ right.T - mean) / np.sqrt(doubt + np.finfo(float).tiny)
-        # Only the cells that were not observed are drawn, and they are the more doubtful.
-        unseen = np.delete(scores, cell_keys(data, False))
-        yield scores.ravel() / (np.sqrt(np.mean(unseen**2)) if len(unseen) > FEWEST_CELLS else 1)
+    deviations = np.sqrt(doubt + np.finfo(float).tiny)
+
+    def scores() -> Iterator[Floats]:
+        return (((left @ right.T - mean) / deviations).ravel() for left, right in summary.draws)
+
+    # Only the cells that were not observed are drawn, and they are the more doubtful.
+    is_drawn = np.isin(np.arange(mean.size), cell_keys(data, False), invert=True)
+    square = sum(x**2 @ is_drawn for x in scores()) / max(count * is_drawn.sum(), 1)
+    yield from (x / np.sqrt(square or 1) for x in scores())

@@ -1,7 +1,7 @@
 """From observations to posteriors, for one market or a connected group of them."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -57,7 +57,8 @@ def fit_group(
     is_described = any(x.spectrum or x.positions is not None for t in tables for x in t.axes)
     are_settled = all(_is_settled(tables[at], view) for at, view in seen.items())
     structure = Structure()
-    if not ((is_fast and len(tables) == 1 and not is_described) or tables[0].occupied):
+    has_enough = (is_fast and not is_described) or (are_settled and _is_solved(tables[0], seen))
+    if not ((len(tables) == 1 and has_enough) or tables[0].occupied):
         structure = find_structure(tables, seen, are_settled)
     are_settled &= not structure
     is_alone = len(tables) == 1 and not structure
@@ -113,13 +114,20 @@ def _lengthened(
     )
 
 
+def _is_solved(table: Table, seen: Mapping[int, View]) -> bool:
+    """Whether the first market is fitted exactly, and has no empty line for structure to fill."""
+    if not (0 in seen and seen[0].found.is_exact):
+        return False
+    lines = zip((table.data.rows, table.data.cols), table.data.shape, strict=True)
+    return all(np.bincount(at, minlength=size).all() for at, size in lines)
+
+
 def _is_settled(table: Table, view: View) -> bool:
     """Whether the sampler could add nothing to the quick fit."""
     found = view.found
-    is_exact = (found.noise < 1e-10 and found.freedom < found.cells - 1.5) or not found.noise
     if len(table.likelihood.levels) == 2:  # these can be exact by chance, unless all are seen
-        return is_exact and found.cells == math.prod(table.data.shape)
-    if is_exact:
+        return found.is_exact and found.cells == math.prod(table.data.shape)
+    if found.is_exact:
         return True
     if found.factors[0].shape[1] > MOST_RANK and found.textbook:
         return True

@@ -16,6 +16,8 @@ from .low_rank import LowRank
 _FEW_CELLS = 1000
 #: Unless no more than this share of the variance is left.
 _SETTLED = 1e-4
+#: The noise variance that float32 leaves in standard scores.
+_ROUNDING = 1e-10
 #: A second start must predict this share of the first one's error to replace it.
 _CLEARLY_BETTER = 0.8
 #: A weakly linked pattern is grown outwards from this share of its cells.
@@ -60,6 +62,11 @@ class Found(NamedTuple):
     @property
     def mean(self) -> LowRank:
         return LowRank(self.factors[0], self.factors[1], self.offset)
+
+    @property
+    def is_exact(self) -> bool:
+        """Whether it leaves only rounding, with cells to spare."""
+        return (self.noise < _ROUNDING and round(self.freedom) < self.cells - 1) or not self.noise
 
     @property
     def is_right(self) -> bool:
