@@ -9,9 +9,6 @@ using bayes::in_triangle;
 constexpr Index kChunk = 24;
 // The side of the largest square of sums that stays in registers.
 constexpr Index kTile = simd::kRegisters >= 32 ? 4 : 3;
-// Adler's over-relaxation: a draw lands beyond its conditional mean, by this share of the way
-// there. The posterior is kept, and the errors of successive draws cancel instead of persisting.
-constexpr float kOvershoot = 0.85f;
 
 Pack* reserve(std::vector<Pack>& scratch, Index size) {
   if (std::ssize(scratch) < size) scratch.resize(size);

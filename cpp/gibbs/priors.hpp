@@ -10,6 +10,10 @@ namespace malocate::gibbs {
 // Float32 resolves nothing finer in standardised data.
 inline constexpr double kLeastVariance = 1e-9;
 
+// Adler's over-relaxation: a draw lands beyond its conditional mean, by this share of the way
+// there. The posterior is kept, and the errors of successive draws cancel instead of persisting.
+inline constexpr float kOvershoot = 0.85f;
+
 // The normal population of one number that each market has.
 struct Population {
   float mean = 0, variance = 1;

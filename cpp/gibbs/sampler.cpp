@@ -14,6 +14,8 @@ constexpr Index kSweepsPerPlainTrend = 4;
 // A long chain's variances are taken from at least this many draws, an odd number of sweeps apart:
 // over-relaxed draws an even number apart lie on the same side of the mean.
 constexpr Index kDrawsForVariances = 10;
+// With this many lines a trend settles at once, and costs as much as the rest of a sweep.
+constexpr Index kManyLines = 4096;
 // An outlier has at least twice the usual deviation, and at most a third of the cells are outliers.
 constexpr double kLeastInflation = 4, kMostOutliers = 1.0 / 3;
 // Short lines cost more than their cells suggest, so a task takes no more batches than this.
@@ -72,7 +74,9 @@ class Side {
     });
     draw_outliers();
     draw_noise();
-    if (trend_.has_terms() || number % kSweepsPerPlainTrend == 0) trend_.draw(variates_);
+    const Index brisk = chains_[0].sides[side_].size() < kManyLines ? 1 : 2;
+    const Index period = trend_.is_strong() ? brisk : kSweepsPerPlainTrend;
+    if (sharing_ || number % period == 0) trend_.draw(variates_);
     for_batches(context, [&](Task& task, Index batch, int worker) {
       draw_lines(chains_[task.market], side_, batch, task.variates, scratch[worker]);
     });

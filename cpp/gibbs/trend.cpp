@@ -9,6 +9,8 @@ using bayes::in_triangle;
 
 // Of a coordinate's variance at the start, what a shared line keeps as its own.
 constexpr float kLeastOwnShare = 0.02f;
+// Terms with less of the lines' variance than this move them little from one draw to the next.
+constexpr double kStrongShare = 1.0 / 3;
 
 // A draw of the nodes, and its squared length under their prior, which has `count` dimensions.
 struct NodeDraw {
@@ -16,9 +18,13 @@ struct NodeDraw {
   float square, count;
 };
 
-NodeDraw draw_independent(const Array& precisions, const Array& shifts, Variates& variates) {
+NodeDraw draw_independent(const Array& present, const Array& precisions, const Array& shifts,
+                          Variates& variates) {
   const Array variances = (precisions + 1).inverse();
-  Array values = shifts * variances + variances.sqrt() * variates.normals(shifts.size());
+  const Array means = shifts * variances;
+  Array values =
+      means + kOvershoot * (means - present) +
+      ((1 - kOvershoot * kOvershoot) * variances).sqrt() * variates.normals(shifts.size());
   const float square = values.square().sum();
   return {std::move(values), square, static_cast<float>(shifts.size())};
 }
@@ -118,13 +124,14 @@ Trend::Trend(std::vector<Chain>& chains, const std::vector<Term>& terms, int sid
       part.population.learn(part.gains, variates);
     }
   }
-  for (const Tie& tie : ties_) {
-    if (tie.term->is_sharing()) narrow_own_parts(tie);
+  for (Tie& tie : ties_) {
+    if (tie.term->is_sharing()) start_shared(tie);
   }
 }
 
-// The own parts start only as wide as lines at one node differ, since they are slow to shrink.
-void Trend::narrow_own_parts(const Tie& tie) {
+// Each node starts at the mean of its lines. Their own parts start only as wide as those differ,
+// since they are slow to shrink.
+void Trend::start_shared(Tie& tie) {
   for (Index k = 0; k < std::ssize(centres_); ++k) {
     Array sums = Array::Zero(tie.term->size), counts = sums;
     float square = 0;
@@ -135,20 +142,30 @@ void Trend::narrow_own_parts(const Tie& tie) {
     }
     const float within = square - (sums.square() / counts.max(1)).sum();
     const float share = within / (counts - 1).max(0).sum() / (square / counts.sum());
-    for (const Index market : tie.markets) {
-      chains_[market].sides[side_].variances[k] *=
-          std::fmin(std::fmax(share, kLeastOwnShare), 1.0f);
+    Part& part = tie.parts[k];
+    part.values = sums / counts.max(1) / part.gains.mean();
+    for (std::size_t at = 0; at < tie.markets.size(); ++at) {
+      Lines& lines = chains_[tie.markets[at]].sides[side_];
+      lines.trend.col(k).head(lines.size()).array() += part.gains[at] * part.values(tie.nodes[at]);
+      lines.variances[k] *= std::fmin(std::fmax(share, kLeastOwnShare), 1.0f);
     }
   }
 }
 
 void Trend::draw(Variates& variates) {
+  double owed = 0, own = 0;
   for (Index k = 0; k < std::ssize(centres_); ++k) {
     for (Index market = 0; market < std::ssize(chains_); ++market) read_pull(market, k);
     for (Tie& tie : ties_) draw_part(tie, tie.parts[k], variates);
     draw_centres(k, variates);
     draw_own_parts(k, variates);
+    for (const Chain& chain : chains_) {
+      const Lines& lines = chain.sides[side_];
+      owed += (lines.trend.col(k).head(lines.size()).array() - lines.centres[k]).square().mean();
+      own += lines.variances[k];
+    }
   }
+  is_strong_ = owed > kStrongShare * (owed + own);
 }
 
 void Trend::read_pull(Index market, Index k) {
@@ -207,7 +224,7 @@ void Trend::draw_part(Tie& tie, Part& part, Variates& variates) {
   const NodeDraw drawn =
       term.links.size() > 0   ? draw_linked(term.links, precisions, shifts, variates)
       : term.basis.size() > 0 ? draw_in_basis(term, part.values, precisions, shifts, variates)
-                              : draw_independent(precisions, shifts, variates);
+                              : draw_independent(part.values, precisions, shifts, variates);
   // Values that the data pin down would hold their gains in place, so the two trade scale.
   const auto chi_square = static_cast<float>(2 * variates.gamma(std::max(drawn.count / 2, 1.0f)));
   const float trade = std::clamp(std::sqrt(chi_square / drawn.square), 0.5f, 2.0f);

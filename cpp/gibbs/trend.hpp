@@ -12,7 +12,8 @@ class Trend {
  public:
   Trend(std::vector<Chain>& chains, const std::vector<Term>& terms, int side, Variates& variates);
 
-  bool has_terms() const { return !ties_.empty(); }
+  // Whether lines owe enough to the terms for these to need redrawing often.
+  bool is_strong() const { return is_strong_; }
 
   void draw(Variates& variates);
 
@@ -36,7 +37,7 @@ class Trend {
     Array precision, slope, loose_precision, loose_slope, trend, own;
   };
 
-  void narrow_own_parts(const Tie& tie);
+  void start_shared(Tie& tie);
   void read_pull(Index market, Index k);
   void draw_centres(Index k, Variates& variates);
   void draw_part(Tie& tie, Part& part, Variates& variates);
@@ -47,6 +48,7 @@ class Trend {
   std::vector<Tie> ties_;
   std::vector<Population> centres_;
   std::vector<Pull> pulls_;
+  bool is_strong_ = false;
 };
 
 }  // namespace malocate::gibbs

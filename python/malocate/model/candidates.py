@@ -9,7 +9,7 @@ from ..data.sharing import shared_nodes
 from .plans import plan_alone, plan_jointly
 from .pool import Pool
 from .search import Runner
-from .structure import Structure
+from .structure import Structure, has_empty_lines
 from .table import Table
 from .trials import Candidate
 from .view import View, best_views, common_view
@@ -60,8 +60,10 @@ def candidates_for(
         if view.units.axis is not None:
             view = best_views(tables[0], common_view(tables[0], None, runner), runner)[0]
         # Units of their own would be guessed for lines never seen, which no held-out cell shows.
-        is_guess = _has_gaps(tables[0], plain[0].units.axis, structure)
-        candidates = [*candidates * (not is_guess), [plan_alone(tables[0], view, structure)]]
+        side = plain[0].units.axis
+        if side is not None and structure.ordered[side] and has_empty_lines(tables[0], side):
+            candidates = []
+        candidates.append([plan_alone(tables[0], view, structure)])
     return candidates
 
 
@@ -70,14 +72,6 @@ def _bars_field(table: Table, view: View, structure: Structure) -> bool:
     if view.likelihood.link == "probit":
         return all(structure.ordered) or not any(structure.ordered)
     return view.units.axis is not None and not structure.needs_own_units(table)
-
-
-def _has_gaps(table: Table, side: int | None, structure: Structure) -> bool:
-    """Whether the `side` is in order, and some of its lines hold no observation."""
-    if side is None or not structure.ordered[side]:
-        return False
-    lines = (table.data.rows, table.data.cols)[side]
-    return not np.bincount(lines, minlength=table.data.shape[side]).all()
 
 
 def _error_alone(

@@ -15,7 +15,7 @@ from .sampling import MOST_RANK, POPULATION_DRAWS, Schedule
 from .search import Runner, Start
 from .selection import calibrated, select
 from .smoothing import Fitted, fields
-from .structure import Structure, find_structure
+from .structure import Structure, find_structure, has_empty_lines
 from .table import SHORT_LINE, Table
 from .trials import Candidate, run
 from .view import View, plain_view
@@ -71,6 +71,8 @@ def fit_group(
     if not candidates:
         pairs = zip(tables, seen.values(), strict=True)
         return [_finished(table, view, normal_posterior(table, view)) for table, view in pairs]
+    if any(len(term.links) for term in candidates[0][0].terms):
+        structure = structure._replace(is_smooth=True)
     schedules = SCHEDULES["steering" if is_fast else method]
     trial = select(tables, candidates, structure, schedules, runner.within(0.15, 0.4))
     candidate, smoothing, quick_share = trial.candidate, trial.smoothing, trial.quick_share
@@ -116,10 +118,8 @@ def _lengthened(
 
 def _is_solved(table: Table, seen: Mapping[int, View]) -> bool:
     """Whether the first market is fitted exactly, and has no empty line for structure to fill."""
-    if not (0 in seen and seen[0].found.is_exact):
-        return False
-    lines = zip((table.data.rows, table.data.cols), table.data.shape, strict=True)
-    return all(np.bincount(at, minlength=size).all() for at, size in lines)
+    is_exact = 0 in seen and seen[0].found.is_exact
+    return is_exact and not any(has_empty_lines(table, side) for side in (0, 1))
 
 
 def _is_settled(table: Table, view: View) -> bool:

@@ -9,11 +9,14 @@ from ..data.sharing import is_shared
 from .pool import stacked
 from .sampling import Plan, with_spare_components
 from .search import Runner
-from .structure import Structure
+from .structure import Structure, shows_order
 from .table import Table
 from .terms import Term, pattern_term, side_terms
 from .view import View
 
+#: The stacked fit grows for about this many rounds. Sampling costs the square of its rank, and
+#: markets that need more share little.
+_STACKED_ROUNDS = 12
 #: Latent values vary more than the levels that they are rounded to, and leave less to noise.
 _PROBIT_GAIN, _LEAST_PROBIT_NOISE = 1.15, 0.05
 
@@ -42,8 +45,7 @@ def plan_jointly(
     That fit joins the markets along one shared side, so that their components correspond.
     """
     scores = {at: view.scores(tables[at].data) for at, view in enumerate(views)}
-    # Sampling costs the square of the rank, and markets that need more share little.
-    rounds = 4 + max(view.found.factors[0].shape[1] for view in views) // 4
+    rounds = _STACKED_ROUNDS + max(view.found.factors[0].shape[1] for view in views) // 4
     stacks = []
     for side in (0, 1):
         if is_shared(nodes[side]):
@@ -61,6 +63,13 @@ def plan_jointly(
         ),
         strict=True,
     )
+    # A shared side's order shows far better in all the markets together.
+    ordered = [
+        structure.ordered[side]
+        or (at is nodes[side] and shows_order(tables[0].axes[side], at[0], found.mean, side))
+        for side, at in enumerate(places)
+    ]
+    structure = structure._replace(ordered=(ordered[0], ordered[1]))
     terms = [
         term
         for side in (0, 1)

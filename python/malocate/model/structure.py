@@ -14,13 +14,15 @@ from .low_rank import LowRank
 from .table import OWN_UNITS, SHORT_LINE, Table
 from .view import View
 
-#: A sign counts if it is this many standard errors above chance. A hint is enough to try a field
-#: where cells are to be held out anyway.
+#: A sign counts if it is this many standard errors above chance. Where cells are to be held out
+#: anyway, a hint is enough for a field, and for the features and positions that the user gave.
 _DEVIATIONS, _HINT = 3.0, 2.0
 #: A weaker correlation between neighbours is of no use, however certain it is.
 _LEAST_CORRELATION = 0.1
 #: Enough to tell that correlation from none with ease.
 _MOST_CELLS = 30_000
+#: Residuals are summed into this many columns, to be set against features.
+_BUCKETS = 32
 #: Tables seldom have more variables than this.
 _MANY_LINES = 50
 
@@ -45,27 +47,41 @@ class Structure(NamedTuple):
 def find_structure(
     tables: Sequence[Table], views: Mapping[int, View], are_settled: bool
 ) -> Structure:
-    """Given features and positions are doubted only if the quick fits `are_settled` and so sure."""
+    """The bar is highest if the quick fits `are_settled`, since structure then costs a chain."""
     seen = [(tables[at], view) for at, view in views.items()]
     in_rows, in_cols, in_both = _residual_scores(seen)
+    hint = _DEVIATIONS if are_settled else _HINT
     ordered, described = [], []
     for side, in_residuals in enumerate((in_rows, in_cols)):
         axes = [table.axes[side] for table in tables]
         fits = [(table.axes[side], *_factors(view.found.mean, side)) for table, view in seen]
+        in_factors = np.mean([_neighbour_score(*fit) for fit in fits], axis=0)
         is_given = any(x.positions is not None and x.positions.ndim == 1 for x in axes)
-        ordered.append(
-            (is_given and not are_settled)
-            or _is_sign(*in_residuals)
-            or _is_sign(*np.mean([_neighbour_score(*fit) for fit in fits], axis=0))
-        )
-        scores = [_kernel_score(x.spectrum, *fit) for x, *fit in fits if x.spectrum]
-        is_doubted = are_settled and bool(scores) and np.mean(scores) < _DEVIATIONS
-        described.append(any(x.spectrum for x in axes) and not is_doubted)
-    is_smooth = any(ordered) or _is_sign(*in_both, _DEVIATIONS if are_settled else _HINT)
+        spectra = [x.spectrum for x in axes]
+        # Lines never seen have nothing else to go by, and each market of a group shows too little.
+        is_trusted = not are_settled and (is_given or any(spectra))
+        is_trusted = is_trusted and (len(tables) > 1 or has_empty_lines(tables[0], side))
+        least = hint if is_given else _DEVIATIONS
+        is_shown = _is_sign(*in_residuals, least) or _is_sign(*in_factors, least)
+        ordered.append(is_shown or (is_given and is_trusted))
+        scores = [_feature_score(*pair, side) for pair in seen if pair[0].axes[side].spectrum]
+        described.append(any(spectra) and bool(is_trusted or not scores or np.mean(scores) > hint))
+    is_smooth = any(ordered) or _is_sign(*in_both, hint)
     return Structure((ordered[0], ordered[1]), (described[0], described[1]), is_smooth)
 
 
-def _is_sign(correlation: float, deviations: float, least: float = _DEVIATIONS) -> bool:
+def shows_order(axis: Axis, lines: Indices, fit: LowRank, side: int) -> bool:
+    """In a fit of several markets, of which these `lines` are those of the `axis`."""
+    own = fit._replace(**{fit._fields[side]: fit[side][lines]})
+    return _is_sign(*_neighbour_score(axis, *_factors(own, side)), _HINT)
+
+
+def has_empty_lines(table: Table, side: int) -> bool:
+    lines = (table.data.rows, table.data.cols)[side]
+    return not np.bincount(lines, minlength=table.data.shape[side]).all()
+
+
+def _is_sign(correlation: float, deviations: float, least: float) -> bool:
     return bool(correlation > _LEAST_CORRELATION and deviations > least)
 
 
@@ -86,6 +102,17 @@ def _neighbour_score(axis: Axis, factors: Floats, weights: Floats) -> tuple[floa
     factors = factors[np.append(True, (factors[1:] != factors[:-1]).any(axis=1))]
     score = (np.einsum("ik,ik->k", factors[1:], factors[:-1]) + 1 / len(factors)) @ weights
     return score / (weights.sum() or 1), score * math.sqrt(len(factors))
+
+
+def _feature_score(table: Table, view: View, side: int) -> float:
+    """In the components or, since thin data may have shown none, in what they leave."""
+    data, spectrum = table.data[:: 1 + len(table.data) // _MOST_CELLS], table.axes[side].spectrum
+    assert spectrum
+    residuals = _tamed(view.scores(data).values - view.found.mean.at(data.rows, data.cols))
+    lines, others = (data.rows, data.cols)[:: 1 - 2 * side]
+    sums = np.bincount(lines * _BUCKETS + others % _BUCKETS, residuals, data.shape[side] * _BUCKETS)
+    left_over = _factors(LowRank(sums.reshape(-1, _BUCKETS), np.eye(_BUCKETS)), 0)
+    return max(_kernel_score(spectrum, *x) for x in (_factors(view.found.mean, side), left_over))
 
 
 def _kernel_score(spectrum: Spectrum, factors: Floats, weights: Floats) -> float:
