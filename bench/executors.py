@@ -1,11 +1,11 @@
 """Times one allocation with its refits on several executors, and counts the bytes moved."""
 
 import multiprocessing
-import pickle
 import time
 from collections.abc import Callable
-from concurrent.futures import Future, ProcessPoolExecutor, ThreadPoolExecutor
+from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor
 from typing import Any
+from unittest.mock import patch
 
 import malocate as ma
 import numpy as np
@@ -18,17 +18,20 @@ WAVES = 4
 
 
 class Meter:
-    """An executor that runs each job at once, and weighs it and its result as pickles."""
+    """Weighs the pickles that a Dask client sends in its tasks, and that its refits return."""
 
-    def __init__(self) -> None:
-        self.sent = self.returned = 0
+    def __init__(self, client: Client) -> None:
+        self.sent, self.futures, self._submit = 0, [], client.submit
 
-    def submit(self, job: Callable[..., Any], *arguments: Any) -> Future:
-        self.sent += len(pickle.dumps((job, arguments), protocol=5))
-        future: Future = Future()
-        future.set_result(job(*arguments))
-        self.returned += len(pickle.dumps(future.result(), protocol=5))
+    def __call__(self, function: Callable[..., Any], *arguments: Any, **options: Any) -> Any:
+        self.sent += sum(len(x) for x in arguments if isinstance(x, bytes))
+        future = self._submit(function, *arguments, **options)
+        self.futures += [] if function is bytes else [future]
         return future
+
+    @property
+    def returned(self) -> int:
+        return sum(len(future.result()) for future in self.futures)
 
 
 def run(case: tuple[int, int, int, int], **options: Any) -> tuple[float, ma.Result]:
@@ -50,18 +53,19 @@ def run(case: tuple[int, int, int, int], **options: Any) -> tuple[float, ma.Resu
     return time.perf_counter() - start, result
 
 
-def compare(name: str, contenders: dict[str, dict[str, Any]]) -> None:
+def compare(name: str, contenders: dict[str, dict[str, Any]], client: Client) -> None:
     print_header(name.capitalize(), "refits run on", "time", "speed-up", "same result")
     runs = {label: run(CASES[name], **options) for label, options in contenders.items()}
     alone, reference = next(iter(runs.values()))
     for label, (seconds, result) in runs.items():
         same = "yes" if result.history == reference.history else "NO"
         print_row(label, format_seconds(seconds), f"{alone / seconds:.2f}×", same)
-    run(CASES[name], executor=(meter := Meter()))
+    with patch.object(client, "submit", meter := Meter(client)):
+        run(CASES[name], executor=client)
     n_markets, side, rank, budget = CASES[name]
     print(
         f"\n{n_markets} markets of {side}×{side}, rank {rank}, {budget:,} cells in {WAVES} waves."
-        f"\nA round sends {meter.sent / WAVES / 1e6:.2f} MB and returns "
+        f"\nOn Dask a round sends {meter.sent / WAVES / 1e6:.2f} MB and returns "
         f"{meter.returned / WAVES / 1e6:.2f} MB on average, as pickles."
     )
 
@@ -88,4 +92,4 @@ if __name__ == "__main__":
             run((8, 30, 2, 2400), **options)  # starts the workers, which import malocate
         for name in CASES:
             if only in name:
-                compare(name, contenders)
+                compare(name, contenders, client)

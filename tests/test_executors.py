@@ -59,6 +59,22 @@ def test_dask_gives_the_same_result(client):
     assert run(client) == run(None)
 
 
+def test_observations_go_to_dask_once(client, monkeypatch):
+    sent, submit = [], client.submit
+
+    def weighed(function, *arguments, **options):
+        sent.extend(len(x) for x in arguments if isinstance(x, bytes))
+        return submit(function, *arguments, **options)
+
+    monkeypatch.setattr(client, "submit", weighed)
+    market, cells = ma.Market("a", (300, 300)), 30_000
+    result = ma.allocate(
+        [market], lambda _, i, j: np.sin(i * j), cells, method="fast", executor=client
+    )
+    assert len(result.history) > 6
+    assert 33 * cells < sum(sent) < 40 * cells  # a record has 33 bytes for each cell
+
+
 def test_a_study_refits_on_dask(client, tmp_path):
     results = []
     for name, executor in [("here", None), ("there", client)]:

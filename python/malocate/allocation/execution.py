@@ -5,6 +5,7 @@ from concurrent.futures import ThreadPoolExecutor
 from typing import Any, Protocol
 
 from .._runtime import thread_count
+from .cluster import is_client, run_on_cluster
 from .policy import Job
 from .state import Assessment
 
@@ -21,7 +22,8 @@ def run_jobs(
     """The jobs' results, in order."""
     if executor is not None:
         # The executor's workers already fill their machines.
-        yield from _gather(jobs, executor, n_threads or 1)
+        gather = run_on_cluster if is_client(executor) else _gather
+        yield from gather(jobs, executor, n_threads or 1)
         return
     threads = thread_count(n_threads)
     if min(len(jobs), threads) <= 1:
