@@ -7,6 +7,7 @@ from statistics import median
 import malocate as ma
 import numpy as np
 from harness import Comparison, Contender, format_seconds, parse_options, print_header, print_row
+from malocate.allocation.allocator import Allocator
 from malocate.simulation import World, experiment, low_rank_matrix, trace_regression_sample, trial
 from peers import fancyimpute
 
@@ -88,7 +89,7 @@ def against_fancyimpute(options: argparse.Namespace) -> None:
 
 def many_markets() -> None:
     print_header("Many 30×20 markets, 400 cells each", "markets", "time", "time per market")
-    for count in (10, 100, 1000):
+    for count in (3, 10, 100, 1000):
         markets = [ma.Market(str(k), (30, 20)) for k in range(count)]
         truths = [low_rank_matrix((30, 20), 1 + k % 4, random_state=k) for k in range(count)]
         start = time.perf_counter()
@@ -97,6 +98,25 @@ def many_markets() -> None:
         )
         seconds = time.perf_counter() - start
         print_row(f"{count:,}", format_seconds(seconds), format_seconds(seconds / count))
+
+
+def large_market() -> None:
+    shape, rank, wave = (100_000, 10_000), 3, 1_000_000
+    rng = np.random.default_rng(0)
+    left, right = (rng.normal(size=(side, rank)) for side in shape)
+    noise = rng.lognormal(-2, 0.5, shape[0])  # uneven, so that the cells differ in value
+    print_header("A wave of 1,000,000 cells in a 100,000×10,000 market", "", "refit", "plan")
+    for repeatable in (True, False):
+        market = ma.Market("a", shape, repeatable=repeatable)
+        allocator = Allocator.start([market], 3 * wave, random_state=0, n_threads=1)
+        for _ in range(3):
+            start, refits = time.process_time(), allocator.refits_for_plan()
+            allocator.accept(refits, allocator.run(refits))
+            fitted, (asked,) = time.process_time(), allocator.plan(wave)
+            seconds = fitted - start, time.process_time() - fitted
+            exact = np.sum(left[asked.rows] * right[asked.cols], axis=1)
+            allocator.tell(asked.id, rng.normal(exact, noise[asked.rows]))
+        print_row("repeatable" if repeatable else "not repeatable", *map(format_seconds, seconds))
 
 
 def main() -> None:
@@ -109,6 +129,8 @@ def main() -> None:
         against_fancyimpute(options)
     if options.only in "markets":
         many_markets()
+    if options.only in "large":
+        large_market()
 
 
 if __name__ == "__main__":

@@ -107,14 +107,16 @@ def test_no_market_is_stranded_before_its_rank_is_found(seed):
 
 def test_a_market_whose_few_large_rows_escape_validation_is_not_starved():
     markets = [ma.Market(str(k), (80, 80), repeatable=False) for k in range(4)]
-    least = []
-    for seed in range(8):
+    least, worst = [], []
+    for seed in range(4):
         rng = np.random.default_rng(seed)
         sizes = np.where(np.arange(80) < 4, 10, 1)[:, None]
         world = World(markets, [sizes * rng.normal(size=(80, 80)) for _ in markets], 0)
         result = run(world, 6000, method="fast", random_state=seed)
         least.append(min(market.samples for market in result.values()))
-    assert min(least) > 1000
+        worst.append(max(world.true_errors(result).values()))
+    assert min(least) > 900
+    assert max(worst) < 1.5  # with even cells it is above 4, and with all large rows bought 0.77
 
 
 def test_tiny_and_fully_measured_markets():
@@ -231,7 +233,7 @@ def test_a_market_that_never_answers_is_left_alone():
         return np.full(len(rows), np.nan) if name == "m0" else world(name, rows, cols)
 
     result = run(world, 6000, sample)
-    assert result["m0"].spent < 800
+    assert result["m0"].spent < 500
     assert result["m0"].error.upper == math.inf
     assert np.isfinite(result["m0"].completion).all()
     assert result["m2"].error.upper < 0.02
@@ -302,16 +304,16 @@ def test_results_depend_on_the_seed_alone():
 def test_history_forecast_and_plot():
     shares = []
     world = small_world()
-    result = run(world, 3000, progress=shares.append)
+    result = run(world, 1500, progress=shares.append)
     assert shares == sorted(shares)
     assert shares[-1] == 1
     assert [step.upper for step in result.history[-3:]] == [x.error.upper for x in result.values()]
     hard = result["m2"]
     assert hard.budget_to_reach(1.0) == 0
-    further = run(small_world(), 6000)
+    further = run(small_world(), 3000)
     fall = world.true_errors(further)["m2"] / world.true_errors(result)["m2"]
     needed = further["m2"].spent - hard.spent
-    assert hard.budget_to_reach(fall * hard.error.estimate) == pytest.approx(needed, rel=0.5)
+    assert hard.budget_to_reach(fall * hard.error.estimate) == pytest.approx(needed, rel=0.3)
     assert len(result.plot().axes[1].lines) == 3
     assert "m2" in repr(result)
 

@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import dataclass, replace
+from functools import cached_property
 
 import numpy as np
 
@@ -28,12 +29,17 @@ _PROBE_SHARE = 1 / 8
 class Task:
     """One market's part of a job."""
 
-    evidence: Evidence
+    #: As it was when the job was made, without its fits.
+    ledger: Ledger
     #: The last quick fit, to start from.
     earlier: Assessment | None
     #: The chance that a proved figure may fail, or None for a fit that steers.
     risk: float | None
     final: bool
+
+    @cached_property
+    def evidence(self) -> Evidence:
+        return Evidence.of(self.ledger)
 
 
 @dataclass(frozen=True, eq=False)
@@ -61,7 +67,9 @@ class FitJob:
             final = at_end and not ledger.audit.ended
             risk = look_risk(ledger, None if final else moment) if report else None
             last = None if ledger.outdated else ledger.steering
-            tasks.append(Task(Evidence.of(ledger), last, risk, final))
+            records, revision = dict(ledger.records), ledger.revision
+            copy = Ledger(ledger.market, ledger.risk_share, ledger.audit, records, revision)
+            tasks.append(Task(copy, last, risk, final))
         return cls(tasks, settings, estimator, bound, moment)
 
     def __call__(self, n_threads: int) -> list[Assessment]:
@@ -96,7 +104,7 @@ class FitJob:
         probes = np.zeros(len(visible), bool)
         if task.risk is None and self._is_opaque:
             is_new = visible.purposes == Purpose.TRAINING
-            is_new &= ~np.isin(visible.record_ids, task.earlier.records if task.earlier else ())
+            is_new &= ~visible.among(task.earlier.records if task.earlier else ())
             new = np.flatnonzero(is_new)
             count = min(max(math.ceil(_PROBE_SHARE * len(new)), 4), len(new) // 2)
             probes[rng.choice(new, count, replace=False)] = True
@@ -110,7 +118,8 @@ class FitJob:
         evidence, training = task.evidence, visible[~probes].observations()
         # A failure code must not overflow a square. Cut here, it still dwarfs any real error.
         sample = replace(evidence.sample, values=evidence.sample.values.clip(-LARGEST, LARGEST))
-        evidence, size = replace(evidence, sample=sample), int(evidence.back.sum())
+        evidence = replace(evidence, sample=sample)
+        size = int(np.count_nonzero(evidence.back))
         if self.bound is None:
             looks = 1 if self.settings.target_error is None else _LOOKS_NEAR_TARGET
             measured = error = judge(

@@ -2,7 +2,9 @@
 
 import math
 from dataclasses import dataclass, replace
+from functools import cached_property
 from numbers import Real
+from typing import Literal
 
 import numpy as np
 
@@ -45,9 +47,9 @@ class Evidence:
             ledger.revision,
         )
 
-    @property
+    @cached_property
     def back(self) -> Mask:
-        return np.isin(self.sample.record_ids, self.returned)
+        return self.sample.among(self.returned)
 
     @property
     def judges(self) -> Mask:
@@ -71,8 +73,11 @@ def judge(
     whole = not market.limited and evidence.rows == market.shape[0]
     whole = whole and not len(_outsiders(evidence))
     # Cells that are still out were closed to the audit, unless they can be asked again.
-    asked = sample[sample.paid & (evidence.back | (not market.repeatable))].observations()
-    error = replace(error, scope=scope_of(asked) if whole else "observed", confidence=CONFIDENCE)
+    scope: Literal["matrix", "observed"] = "matrix" if whole else "observed"
+    if whole and not sample.answered.all():
+        asked = sample[sample.paid & (evidence.back | (not market.repeatable))]
+        scope = scope_of(asked.observations())
+    error = replace(error, scope=scope, confidence=CONFIDENCE)
     error = over_all_cells(error, sample)
     if risk is None or not unknown or _positions_steer(sample):
         return error

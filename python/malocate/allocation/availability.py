@@ -23,17 +23,32 @@ class Availability:
     def __init__(self, ledger: Ledger) -> None:
         self.market = market = ledger.market
         self.space = market.cells
-        self.past = past = Sample.of(market, ledger.records.values())
+        self._records, self._since = list(ledger.records.values()), ledger.audit.since
         #: Required cells that have not been asked. The limits already allow for them.
         self.owed = market.required_cells
         if len(self.owed):
+            past = self.past
             self.owed = np.setdiff1d(self.owed, past.cells[past.paid & ~past.audit])
-        self.withdrawn = _withdrawn(ledger, past)
         #: How many more cells each row and each column may have, or None for any number.
         self.row_room: Indices | None = None
         self.col_room: Indices | None = None
         if market.limited:
             self._set_rooms()
+
+    @cached_property
+    def past(self) -> Sample:
+        return Sample.of(self.market, self._records)
+
+    @cached_property
+    def withdrawn(self) -> Sample:
+        """Training cells of cancelled requests, which the audit has had no chance to draw."""
+        market = self.market
+        records = () if market.repeatable or market.limited else self._records
+        if not len(cancelled := Sample.cancelled(market, records, self._since)):
+            return cancelled
+        _, first = np.unique(cancelled.cells, return_index=True)
+        taken = np.concatenate([self.past.cells, market.required_cells])
+        return cancelled[first[~np.isin(cancelled.cells[first], taken)]]
 
     @cached_property
     def room(self) -> float:
@@ -183,9 +198,7 @@ class Availability:
 
 def room(ledger: Ledger) -> float:
     """How many more cells may be asked."""
-    market = ledger.market
-    is_endless = market.repeatable and market.askable and not market.limited
-    return math.inf if is_endless else Availability(ledger).room
+    return Availability(ledger).room
 
 
 def owed(ledger: Ledger) -> int:
@@ -200,19 +213,6 @@ def owed_cost(ledgers: Iterable[Ledger]) -> float:
 def unspendable(ledgers: Iterable[Ledger], left: float) -> float:
     """The part of the budget `left` for which the markets have no room."""
     return max(left - math.fsum(room(ledger) * ledger.market.cost for ledger in ledgers), 0.0)
-
-
-def _withdrawn(ledger: Ledger, past: Sample) -> Sample:
-    """Training cells of cancelled requests, which the audit has had no chance to draw."""
-    market = ledger.market
-    if market.repeatable or market.limited:
-        return Sample.of(market, ())
-    cancelled = Sample.cancelled(market, ledger.records.values(), ledger.audit.since)
-    if not len(cancelled):
-        return cancelled
-    _, first = np.unique(cancelled.cells, return_index=True)
-    taken = np.concatenate([past.cells, market.required_cells])
-    return cancelled[first[~np.isin(cancelled.cells[first], taken)]]
 
 
 def turns(lines: Indices) -> Indices:

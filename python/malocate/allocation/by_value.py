@@ -23,10 +23,14 @@ _BLIND_SHARE = 0.05
 _STEPS = 4
 # The lines are evened out on a shortlist, which holds each cell with this many times its chance.
 _SHORTLIST = 6
-# Each round of drawing takes this share of what is left, and then corrects the lines' rates.
-_ROUND_SHARE, _MOST_ROUNDS = 1 / 3, 8
+# Each round of drawing takes one part in so many of what is left, and corrects the lines' rates.
+_ROUND_PARTS, _MOST_ROUNDS = 3, 8
+# So many draws even themselves out, with fewer steps and rounds, and show the scale of all chances.
+_MANY = 30_000
 # Draws that are denser than this need no spreading over neighbours.
 _DENSE = 1 / 16
+# Lines whose noise variances deviate by this share of their mean count as alike.
+_EVEN = 0.3
 
 
 @dataclass(frozen=True, eq=False)
@@ -104,7 +108,7 @@ def _are_alike(fit: Completion | None, repeatable: bool, density: float) -> bool
     """Whether cells differ only by the draws of their lines, so that evening those out is best."""
     if fit is None or (posterior := fit.posterior) is None:
         return density > _DENSE
-    is_even = not any(np.ptp(noises) for noises in posterior.noises)
+    is_even = all(noises.std() <= _EVEN * noises.mean() for noises in posterior.noises)
     return repeatable and is_even and posterior.is_linear and not posterior.has_borrowed
 
 
@@ -151,20 +155,22 @@ def _worth_of_exact(
 def _odds(lasting: Floats, fading: Floats, lines: list[_Lines], count: int) -> Floats:
     """Each candidate's chance, allowing for what the request's other draws teach of its lines."""
     odds = np.full(len(fading), count / len(fading))
-    for step in range(_STEPS):
+    for step in range(_STEPS if count < _MANY else _STEPS // 2):
         left = (lines[0].left_after(odds) + lines[1].left_after(odds)) / 2
         worth = lasting + fading * left**2
         rates = (worth / worth.max()).astype(np.float32) ** _GREED
-        odds += (_capped(rates.astype(float), count) - odds) / (1.5 + step / 2)
+        odds += (_capped(rates, count) - odds) / (1.5 + step / 2)
     return (1 - _BLIND_SHARE) * odds + _BLIND_SHARE * count / len(odds)
 
 
 def _capped(rates: Floats, count: int) -> Floats:
-    """Chances in proportion to `rates`, but at most 1, that sum to `count`."""
+    """Chances in proportion to `rates`, but at most 1, that sum to about `count`."""
     rates = rates + 1e-30
-    scale = count / rates.sum()
-    while (sure := rates * scale >= 1).any() and not sure.all():
-        better = (count - np.count_nonzero(sure)) / rates[~sure].sum()
+    some = rates[:: 1 + len(rates) // _MANY]
+    wanted = count * len(some) / len(rates)
+    scale = wanted / some.sum(dtype=float)
+    while (sure := some >= 1 / scale).any() and not sure.all():
+        better = (wanted - np.count_nonzero(sure)) / some[~sure].sum(dtype=float)
         if better <= 1.001 * scale:
             break
         scale = better
@@ -195,8 +201,9 @@ def _draw(odds: Floats, groupings: list[Indices], count: int, rng: np.random.Gen
     groupings, odds = [x[listed] for x in groupings], np.maximum(odds[listed], 1 / _SHORTLIST)
     rates = -np.log1p(-np.minimum(odds, 1 - 1e-9))
     drawn: list[Indices] = []
+    rounds = _MOST_ROUNDS if count < _MANY else 2
     while count:
-        size = count if len(drawn) == _MOST_ROUNDS - 1 else math.ceil(_ROUND_SHARE * count)
+        size = count if len(drawn) == rounds - 1 else math.ceil(count / min(rounds, _ROUND_PARTS))
         speeds, left = rates.copy(), np.minimum(rates, odds)
         for groups, quota in zip(groupings, quotas, strict=True):
             offered = np.bincount(groups, left, len(quota))

@@ -58,9 +58,9 @@ def _match_lines(space: CellSpace, taken: Indices, count: int, rng: np.random.Ge
             break
         rng.shuffle(cols)
         cells = space.number(rows, cols)
-        order = np.argsort(cells, kind="stable")
+        order = cells.argsort(kind="stable")
         cells, rows, cols = cells[order], rows[order], cols[order]
-        free = (np.diff(cells, prepend=-1) > 0) & (positions_in(taken, cells) < 0)
+        free = (cells > np.append(-1, cells[:-1])) & (positions_in(taken, cells) < 0)
         chosen.append(cells[free])
         taken = np.sort(np.concatenate([taken, cells[free]]))
         rows, cols = rows[~free], cols[~free]

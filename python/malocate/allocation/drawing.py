@@ -7,7 +7,7 @@ from dataclasses import replace
 import numpy as np
 
 from .._types import Floats, Indices
-from ..data.cells import distinct
+from ..data.cells import distinct, positions_in
 from .availability import NO_CELLS, Availability
 from .policy import Draw
 from .sample import Sample
@@ -33,21 +33,22 @@ def draw_cells(
     fresh_audit: bool = False,
 ) -> Draw:
     """Up to `count` cells, shuffled so that any part that comes back holds some of each kind."""
-    request = _Request(available, fresh_audit)
+    request, repeatable = _Request(available, fresh_audit), available.market.repeatable
     request.add(available.owed[:count], Purpose.TRAINING, 1.0)
-    again = available.withdrawn[rng.permutation(len(available.withdrawn))[: count - request.size]]
-    request.add(again.cells, Purpose.TRAINING, again.chances)
+    if len(withdrawn := available.withdrawn):
+        again = withdrawn[rng.permutation(len(withdrawn))[: count - request.size]]
+        request.add(again.cells, Purpose.TRAINING, again.chances)
     free = count - request.size
     judges = max(min(int(audit_size) - len(request.sealed), math.ceil(free / 2)), 0)
     request.add_uniform(judges, Purpose.AUDIT, rng)
-    if available.market.repeatable:
+    if repeatable:
         pairs = _pairs_wanted(request.visible(), free - judges, audit_size)
         request.add_pairs(min(pairs, (free - judges) // 4), rng)
 
     cells, chances = choose(available, request.visible(), count - request.size, rng)
     # The design cannot avoid the audit's cells without seeing them. So the audit gives way, and
     # draws others: it then stays a uniform sample of the cells that no design has chosen.
-    claimed = np.isin(cells, NO_CELLS if available.market.repeatable else request.sealed)
+    claimed = positions_in(NO_CELLS if repeatable else np.sort(request.sealed), cells) >= 0
     available.give_back(request.claim(cells[claimed]))
     request.add(cells[~claimed], Purpose.TRAINING, chances[~claimed])
     request.add_uniform(int(claimed.sum()), Purpose.AUDIT, rng)
@@ -79,16 +80,19 @@ class _Request:
 
     def visible(self) -> Sample:
         """All other draws, with the required cells that have yet to go out."""
-        shown = self._purposes != Purpose.AUDIT
-        later = np.setdiff1d(self._available.owed, self._cells)
+        shown, later = self._purposes != Purpose.AUDIT.value, self._available.owed
+        if len(later):
+            later = np.setdiff1d(later, self._cells)
         cells = np.concatenate([self._cells[shown], later])
         purposes = np.concatenate([self._purposes[shown], np.zeros(len(later), np.int8)])
         return self._seen.with_pending(cells, purposes)
 
     def add(self, cells: Indices, purpose: Purpose, chances: Floats | float) -> None:
+        if not len(cells):
+            return
         self._cells = np.concatenate([self._cells, cells])
         self._purposes = np.concatenate([self._purposes, np.full(len(cells), purpose, np.int8)])
-        self._chances = np.concatenate([self._chances, np.broadcast_to(chances, len(cells))])
+        self._chances = np.concatenate([self._chances, np.full(len(cells), chances)])
 
     def add_uniform(self, count: int, purpose: Purpose, rng: np.random.Generator) -> None:
         if count:

@@ -122,7 +122,9 @@ def modelled_point(
     market, space = visible.market, visible.market.cells
     if not fit.posterior:
         return CurvePoint(size, math.inf, math.inf)
-    cells = design.unseen(space, visible.cells[:0], min(_CELLS, space.count), rng)
+    cells = (
+        rng.integers(space.count, size=_CELLS) if space.count > _CELLS else np.arange(space.count)
+    )
     mean, doubt, noise = fit.moments(*space.locate(cells))
     error, unexplained = float(doubt.mean()), float(noise.mean())
     variance = float(mean.var()) + error
@@ -155,7 +157,7 @@ def modelled_point(
 
     measured = repeats_of(visible)
     # Near the size at which the rank is found, a fit takes some of its own error for noise.
-    if unexplained > measured.most + error / 2 or not error:
+    if unexplained > measured.most + error / 2 or not (error and size):
         missed = unexplained - (measured.variance or 0.0)
         spread = math.hypot(
             spread * (error + unexplained), measured.spread * (measured.variance or 0)
@@ -183,7 +185,7 @@ def checked(point: CurvePoint, visible: Sample, earlier: Assessment | None) -> C
         least = point.variance * min(sum(visible.market.shape) / 2 / len(visible), 1) ** 2
         return replace(point, error=max(point.error, least))
     fit = earlier.completion
-    new = visible[~np.isin(visible.record_ids, earlier.records) & (visible.chances > 0)]
+    new = visible[~visible.among(earlier.records) & (visible.chances > 0)]
     new = new[np.flatnonzero(new.rows < fit.shape[0])[-_CELLS:]]
     # Each draw stands for so many cells that can still be wrong.
     weights = np.maximum(1 / new.chances - (not visible.market.repeatable), 0)

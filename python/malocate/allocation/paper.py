@@ -161,7 +161,7 @@ class _BatchJob:
     def _assess(self, ids: tuple[int, ...], risk: float, n_threads: int) -> Assessment:
         sample = self.evidence.sample
         sample = sample[~sample.paid | (sample.record_ids <= ids[-1])]
-        market, in_batch = sample.market, np.isin(sample.record_ids, ids)
+        market, in_batch = sample.market, sample.among(ids)
         assert market.value_range is not None
         held = in_batch & sample.audit
         training = sample[(in_batch | ~sample.paid) & ~held].observations()

@@ -1,6 +1,6 @@
 """A market's observations laid end to end, and their ways in and out."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 from .. import _checks
 from .._types import Data, Floats, Indices, Mask
 from ..data.alignment import aligned
+from ..data.cells import positions_in
 from ..data.market import Market
 from ..data.observations import Observations, as_observations
 from .state import Purpose, Record
@@ -43,9 +44,9 @@ class Sample:
     @classmethod
     def _joined(cls, market: Market, kept: list[Record]) -> Sample:
         def joined(name: str, dtype: type) -> NDArray[Any]:
-            return np.concatenate([np.empty(0, dtype), *(getattr(r, name) for r in kept)])
+            return np.concatenate([getattr(r, name) for r in kept]) if kept else np.empty(0, dtype)
 
-        ids = np.repeat(np.array([r.id for r in kept], np.int64), [len(r.rows) for r in kept])
+        ids = np.array([r.id for r in kept], np.int64).repeat([len(r.rows) for r in kept])
         rows, cols = joined("rows", np.int64), joined("cols", np.int64)
         values, purposes = joined("values", float), joined("purposes", np.int8)
         return cls(market, rows, cols, values, purposes, ids, joined("chances", float))
@@ -54,9 +55,13 @@ class Sample:
         return len(self.rows)
 
     def __getitem__(self, keep: Mask | Indices) -> Sample:
-        if keep.dtype == bool and keep.all():
+        if keep.dtype == bool and len(keep := keep.nonzero()[0]) == len(self.rows):
             return self
-        return Sample(self.market, *(column[keep] for column in self._columns))
+        return Sample(self.market, *[column.take(keep) for column in self._columns])
+
+    def among(self, record_ids: Sequence[int]) -> Mask:
+        """Marks the cells of these records."""
+        return positions_in(np.array(sorted(record_ids), np.int64), self.record_ids) >= 0
 
     @cached_property
     def cells(self) -> Indices:
@@ -66,18 +71,18 @@ class Sample:
     def answered(self) -> Mask:
         return ~np.isnan(self.values)
 
-    @property
+    @cached_property
     def audit(self) -> Mask:
         """Marks the draws that no fit and no plan may see."""
-        return np.equal(self.purposes, Purpose.AUDIT)
+        return np.equal(self.purposes, Purpose.AUDIT.value)
 
     @property
     def withheld(self) -> Mask:
-        return np.equal(self.purposes, Purpose.WITHHELD)
+        return np.equal(self.purposes, Purpose.WITHHELD.value)
 
-    @property
+    @cached_property
     def paid(self) -> Mask:
-        return np.less(self.purposes, Purpose.SUPPLIED)
+        return np.less(self.purposes, Purpose.SUPPLIED.value)
 
     def with_pending(self, cells: Indices, purposes: NDArray[np.int8]) -> Sample:
         """With the cells of a request that is being put together."""
@@ -85,7 +90,7 @@ class Sample:
             return self
         blanks, ids = np.full(len(cells), np.nan), np.full(len(cells), np.iinfo(np.int64).max)
         added = *self.market.cells.locate(cells), blanks, purposes, ids, blanks
-        return Sample(self.market, *map(np.append, self._columns, added, strict=True))
+        return Sample(self.market, *map(np.concatenate, zip(self._columns, added, strict=True)))
 
     @property
     def _columns(self) -> tuple[NDArray[Any], ...]:
@@ -99,15 +104,7 @@ class Sample:
         return answers[np.sort(order[first])]
 
     def observations(self) -> Observations:
-        market = self.market
-        return Observations(
-            self.rows,
-            self.cols,
-            self.values,
-            market.shape,
-            row_labels=market.row_labels,
-            col_labels=market.col_labels,
-        )
+        return self.market.unobserved.with_cells(self.rows, self.cols, self.values)
 
 
 def supplied_record(record_id: int, market: Market, data: Data) -> Record:

@@ -39,7 +39,7 @@ def suspects_in(ledger: Ledger) -> list[Suspect]:
     expected, scores = _among_values(sample)
     if (last := ledger.steering) and (fit := last.completion).posterior:
         known = sample.rows < fit.shape[0]
-        fitted = np.isin(sample.record_ids, last.records) & ~sample.audit
+        fitted = sample.among(last.records) & ~sample.audit
         for part in (np.flatnonzero(known & fitted), np.flatnonzero(known & ~fitted)):
             mean, doubt, noise = fit.moments(sample.rows[part], sample.cols[part])
             distances = np.abs(sample.values[part].clip(-LARGEST, LARGEST) - mean)
@@ -59,10 +59,12 @@ def worst_is_wild(sample: Sample) -> int | None:
     """The position of an answer that is suspect among the others, and by far the most."""
     if len(sample) < _FEWEST_ANSWERS:
         return None
-    distances = np.abs(sample.values - np.median(sample.values))
+    middle = len(sample) // 2
+    distances = np.abs(sample.values - np.partition(sample.values, middle)[middle])
     second, worst = np.argpartition(distances, -2)[-2:]
-    stands_out = distances[worst] > max(2 * distances[second], _DEVIATIONS * _deviation(distances))
-    return int(worst) if stands_out else None
+    if distances[worst] <= 2 * distances[second]:
+        return None
+    return int(worst) if distances[worst] > _DEVIATIONS * _deviation(distances) else None
 
 
 def _among_values(sample: Sample) -> tuple[Floats, Floats]:

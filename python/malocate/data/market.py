@@ -13,6 +13,7 @@ from .._types import Indices, Labels, Mask, Shape, ValueRange
 from .axis import Axis
 from .cells import CellSpace
 from .labels import distinct
+from .observations import Observations
 
 KINDS = ("auto", "real", "positive", "count", "binary", "ordinal")
 
@@ -140,6 +141,12 @@ class Market:
     @cached_property
     def cells(self) -> CellSpace:
         return CellSpace(self.shape, self.symmetric, self.measurable)
+
+    @cached_property
+    def unobserved(self) -> Observations:
+        """No observations, with this market's shape and labels."""
+        labels = self.row_labels, self.col_labels
+        return Observations([], [], [], self.shape, row_labels=labels[0], col_labels=labels[1])
 
     @cached_property
     def required_cells(self) -> Indices:

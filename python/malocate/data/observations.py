@@ -57,6 +57,9 @@ class Observations:
                 "rows, cols and values differ in length: "
                 f"{len(rows)}, {len(cols)} and {len(values)}"
             )
+        self._hold(rows, cols, values)
+
+    def _hold(self, rows: Indices, cols: Indices, values: Floats) -> None:
         self.asked = rows, cols, values
         if (unanswered := np.isnan(values)).any():
             rows, cols, values = rows[~unanswered], cols[~unanswered], values[~unanswered]
@@ -75,6 +78,12 @@ class Observations:
     def with_values(self, values: Floats) -> Observations:
         """The answered cells with other finite values, which are not checked."""
         return self._with(self.rows, self.cols, _frozen_vector("values", values))
+
+    def with_cells(self, rows: Indices, cols: Indices, values: Floats) -> Observations:
+        """Other cells of the same matrix, which are not checked. NaN is no answer."""
+        other = self._with(*(_frozen_vector("", x) for x in (rows, cols, values)))
+        other._hold(*other.asked)
+        return other
 
     def _with(self, *cells: Any) -> Observations:
         other = object.__new__(Observations)

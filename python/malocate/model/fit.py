@@ -57,7 +57,8 @@ def fit_group(
     is_described = any(x.spectrum or x.positions is not None for t in tables for x in t.axes)
     are_settled = all(_is_settled(tables[at], view) for at, view in seen.items())
     structure = Structure()
-    has_enough = (is_fast and not is_described) or (are_settled and _is_solved(tables[0], seen))
+    is_hasty = is_fast or (method == "steering" and are_settled)
+    has_enough = (is_hasty and not is_described) or (are_settled and _is_solved(tables[0], seen))
     if not ((len(tables) == 1 and has_enough) or tables[0].occupied):
         structure = find_structure(tables, seen, are_settled)
     are_settled &= not structure
