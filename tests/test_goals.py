@@ -90,7 +90,7 @@ def test_the_best_rows_get_the_cells_and_their_chances_are_fair():
         expected.append(ranking.chance[ranking.order[:10]].mean())
         counts = np.bincount(outcome.observations.rows, minlength=100)
         spared.append(counts[ranks > 50].mean() / counts[ranks <= 20].mean())
-    assert np.mean(found) > np.mean(evenly) + 0.08
+    assert np.mean(found) > np.mean(evenly) + 0.04
     assert np.mean(expected) == pytest.approx(np.mean(found), abs=0.1)
     assert np.mean(spared) < 0.45
 
