@@ -16,7 +16,7 @@ constexpr Index kRowsPerTask = 32, kRowsPerCheckpoint = 512;
 
 RowPosteriors regress_rows(Context& context, const Observations& data,
                            const RowMatrix<double>& design, Matrix<double> metric,
-                           std::span<const double> weights, bool wants_covariances) {
+                           std::span<const double> weights) {
   const Index rank = design.cols();
   if (design.rows() != data.n_cols || metric.rows() != rank || metric.cols() != rank ||
       (!weights.empty() && std::ssize(weights) != data.size())) {
@@ -36,8 +36,7 @@ RowPosteriors regress_rows(Context& context, const Observations& data,
       });
   const bool wants_doubts = !metric.isZero(0);
   factorise(metric, kRounding);
-  RowPosteriors result{RowMatrix<double>(data.n_rows, rank), Vector<double>::Zero(data.n_rows),
-                       RowMatrix<double>(data.n_rows, wants_covariances ? rank * rank : 0)};
+  RowPosteriors result{RowMatrix<double>(data.n_rows, rank), Vector<double>::Zero(data.n_rows)};
   if (rank == 0) return result;
 
   const auto solve = [&](Index row) {
@@ -61,10 +60,6 @@ RowPosteriors regress_rows(Context& context, const Observations& data,
       forward_substitute(precision, x.tail(rank - k));
       result.doubts[row] += x.squaredNorm();
     }
-    if (!wants_covariances) return;
-    Matrix<double> inverse = Matrix<double>::Identity(rank, rank);
-    for (Index k = 0; k < rank; ++k) forward_substitute(precision, inverse.col(k).tail(rank - k));
-    result.covariances.row(row) = gram<double>(context, inverse).reshaped();
   };
   for (Index first = 0; first < data.n_rows; first += kRowsPerCheckpoint) {
     context.checkpoint();

@@ -153,26 +153,13 @@ py::tuple krige(const py::object& cells, const py::object& given_kernel,
                         std::move(kriged.energies));
 }
 
-bayes::RowPosteriors regress(const py::object& data, const RowMatrix<double>& design,
-                             const Matrix<double>& metric, std::span<const double> weights,
-                             bool wants_covariances, int n_threads) {
-  const Observations observations = borrow_observations(data);
-  return run_unlocked(n_threads, py::none(), [&](Context& context) {
-    return bayes::regress_rows(context, observations, design, metric, weights, wants_covariances);
-  });
-}
-
 py::tuple regress_rows(const py::object& data, const RowMatrix<double>& design,
                        const Matrix<double>& metric, int n_threads, const Array<double>& weights) {
-  auto rows = regress(data, design, metric, as_span(weights), false, n_threads);
+  const Observations observations = borrow_observations(data);
+  auto rows = run_unlocked(n_threads, py::none(), [&](Context& context) {
+    return bayes::regress_rows(context, observations, design, metric, as_span(weights));
+  });
   return py::make_tuple(std::move(rows.means), std::move(rows.doubts));
-}
-
-py::tuple row_covariances(const py::object& data, const RowMatrix<double>& design, int n_threads,
-                          const Array<double>& weights) {
-  const Matrix<double> no_metric = Matrix<double>::Zero(design.cols(), design.cols());
-  auto rows = regress(data, design, no_metric, as_span(weights), true, n_threads);
-  return py::make_tuple(std::move(rows.means), std::move(rows.covariances));
 }
 
 }  // namespace
@@ -185,7 +172,6 @@ void bind_completion(py::module_& module) {
   module.def("krige", &krige);
   module.def("regress_rows", &regress_rows, "data"_a, "design"_a, "metric"_a, "n_threads"_a,
              "weights"_a = py::tuple());
-  module.def("row_covariances", &row_covariances);
 }
 
 }  // namespace malocate::bindings
