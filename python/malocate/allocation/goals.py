@@ -9,6 +9,7 @@ from dataclasses import replace
 from functools import cached_property
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from .._types import Floats, Indices, Mask
 from ..confidence.blocks import Block, Folded, blocks
@@ -37,9 +38,9 @@ _TAIL = 8
 _FORESIGHT = 0.1
 
 
-def draws_of(sample: Sample, side: int, fitted: Assessment | None) -> Draws:
-    """The audit's draws in a request are a batch of their own."""
-    is_fitted = np.isin(sample.record_ids, fitted.records if fitted else ()) & ~sample.audit
+def draws_of(sample: Sample, side: int, fitted: ArrayLike = ()) -> Draws:
+    """`fitted` are the records that the fit has seen. An audit's draws are batches apart."""
+    is_fitted = np.isin(sample.record_ids, fitted) & ~sample.audit
     batches, cells = 2 * sample.record_ids - sample.audit, (sample.rows, sample.cols)
     values, is_fitted = sample.values.clip(-LARGEST, LARGEST), is_fitted & ~sample.withheld
     return Draws.of(sample.market, side, cells, values, sample.chances, batches, is_fitted)
@@ -59,7 +60,9 @@ class Aim:
         self._per_column = planned / past.market.shape[1]
         self._top = settings.top if settings.goal == "best_rows" else None
         side = int(settings.goal == "col_means")
-        self._draws = draws = draws_of(_for_planning(past, steering), side, steering)
+        self._draws = draws = draws_of(
+            _for_planning(past, steering), side, steering.records if steering else ()
+        )
         self._posterior = posterior_for(steering.completion if steering else None, draws)
         self._unknown = draws.answers.others.astype(float)
         if past.market.repeatable:
@@ -87,7 +90,7 @@ class Aim:
         is_closed = np.zeros(len(self._doubt), bool)
         while missing := count - len(cells):
             so_far = past.with_pending(cells, np.zeros(len(cells), np.int8))
-            asked = draws_of(so_far, self._draws.side, None)
+            asked = draws_of(so_far, self._draws.side)
             room = np.where(is_closed, 0, self._room(asked, available))
             quotas = self._quotas(self._pending(so_far), room, missing, rng)
             if not quotas.any():

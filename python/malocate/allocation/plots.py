@@ -1,10 +1,11 @@
-"""Pictures of an allocation's history. The only module that needs matplotlib."""
+"""Pictures of an allocation. The only module that needs matplotlib."""
 
 import sys
 from collections.abc import Mapping, Sequence
 
 import numpy as np
 
+from .display import Leaders
 from .state import Step
 
 try:
@@ -19,10 +20,16 @@ except ImportError as error:
 _MOST_IN_LEGEND = 16
 
 
-def plot_history(history: Sequence[Step]) -> Figure:
-    """Error and bound against budget, beside where the samples went."""
-    figure = _figure(11, 4)
-    errors, spending = figure.subplots(1, 2)
+def plot_history(history: Sequence[Step], answers: Sequence[Leaders] = ()) -> Figure:
+    """Error and bound against budget, beside where the samples went, below any answers."""
+    figure = _figure(11, 8.5 if answers else 4)
+    if answers:
+        above, below = figure.add_gridspec(2, 1)
+        for place, answer in zip(above.subgridspec(1, len(answers)), answers, strict=True):
+            _draw_leaders(figure.add_subplot(place), answer)
+        errors, spending = map(figure.add_subplot, below.subgridspec(1, 2))
+    else:
+        errors, spending = figure.subplots(1, 2)
     draw_history(errors, spending, history)
     return figure
 
@@ -71,6 +78,17 @@ def draw_history(errors: Axes, spending: Axes, history: Sequence[Step]) -> None:
         # Set afterwards, so that a name is never read as TeX or hidden for its underscore.
         for text, name in zip(legend.get_texts(), by_market, strict=True):
             text.set(text=_short(name), parse_math=False)
+
+
+def _draw_leaders(axes: Axes, leaders: Leaders) -> None:
+    (estimate, low, high), places = leaders.means, np.arange(len(leaders.labels))
+    bounded = np.isfinite(high - low)
+    axes.hlines(places[bounded], low[bounded], high[bounded])
+    axes.plot(estimate, places, "o")
+    axes.set_yticks(places, map(_short, leaders.labels), fontsize="small", parse_math=False)
+    axes.set_title(leaders.title, fontsize="medium", parse_math=False, wrap=True)
+    axes.set_xlabel("mean, with its 95% interval")
+    axes.invert_yaxis()
 
 
 def _short(name: str) -> str:

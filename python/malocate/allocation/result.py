@@ -17,11 +17,12 @@ from ..data.observations import Observations
 from ..model import Completion
 from ..model.means import Means
 from .availability import unspendable
+from .display import as_html, as_text, leaders
 from .fitting import blank_completion
 from .forecast import Curve, fit_curve
 from .goals import draws_of
 from .sample import Sample
-from .state import Assessment, Ledger, Record, State, Step
+from .state import Ledger, Record, State, Step
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -40,17 +41,14 @@ class MarketResult:
     samples: int
     #: Budget used, on outstanding and unanswered cells too.
     spent: float
+    #: Of the truth over all cells: the error of guessing its mean everywhere.
+    variance: float
     _curve: Curve | None = field(repr=False)
     _size: int = field(repr=False)
     _top: int | None = field(repr=False)
     _records: tuple[Record, ...] = field(repr=False)
-    _shown: Assessment | None = field(repr=False)
+    _fitted: tuple[int, ...] = field(repr=False)
     _line_means: dict[int, LineMeans] = field(default_factory=dict, repr=False)
-
-    @property
-    def variance(self) -> float:
-        """Of the market's values: the error of guessing their mean everywhere."""
-        return float(self.observations.values.var()) if len(self.observations) else math.nan
 
     def row_means(self, confidence: float = 0.95) -> Means:
         """Each row's mean over its measurable cells, with an interval."""
@@ -82,7 +80,7 @@ class MarketResult:
 
     def _means(self, side: int) -> LineMeans:
         if side not in self._line_means:
-            draws = draws_of(Sample.of(self.market, self._records), side, self._shown)
+            draws = draws_of(Sample.of(self.market, self._records), side, self._fitted)
             self._line_means[side] = line_means(posterior_for(self.completion, draws), draws)
         return self._line_means[side]
 
@@ -116,17 +114,19 @@ class Result(Mapping[str, MarketResult]):
         return {name: outcome.observations for name, outcome in self.items()}
 
     def plot(self) -> Figure:
-        """Error and bound against budget, and where the samples went. Needs matplotlib."""
+        """Error and bound against budget, and where the samples went. Needs matplotlib.
+
+        Under a goal, the highest means stand above these.
+        """
         from .plots import plot_history
 
-        return plot_history(self.history)
+        return plot_history(self.history, leaders(self))
 
     def __repr__(self) -> str:
-        lines = [f"Result: {self.spent:,.10g} of {self.budget:,.10g} spent"]
-        if self.unspendable:
-            lines[0] += f"; the markets have no room for the other {self.unspendable:,.10g}"
-        lines += [f"  {name}: {x.samples:,} samples, {x.error}" for name, x in self.items()]
-        return "\n".join(lines if len(lines) <= 25 else [*lines[:21], f"  … {len(self) - 20} more"])
+        return as_text(self)
+
+    def _repr_html_(self) -> str:
+        return as_html(self)
 
 
 def result_of(state: State) -> Result:
@@ -148,16 +148,22 @@ def _market_result(ledger: Ledger, top: int | None) -> MarketResult:
     points = ledger.curve
     if shown is not None:
         points = (*(point for point in points if point.size < shown.point.size), shown.point)
+    observations = observations_of(ledger)
+    # The answers overstate it, as they favour uncertain cells and may hold typing errors.
+    variance = shown.point.variance if shown else math.nan
+    if math.isnan(variance) and len(observations):
+        variance = float(observations.values.var())
     return MarketResult(
         ledger.market,
         shown.completion if shown else blank_completion(ledger.market),
         shown.error if shown else ErrorBound(scope="matrix"),
-        observations_of(ledger),
+        observations,
         ledger.samples,
         ledger.spent,
+        variance,
         fit_curve(points, ledger.market),
         ledger.size,
         top,
         tuple(ledger.records.values()),
-        shown,
+        shown.records if shown else (),
     )
