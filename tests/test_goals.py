@@ -233,3 +233,29 @@ def test_a_ranking_follows_from_normal_errors():
 def test_bad_input_is_named(options, message):
     with pytest.raises(ValueError, match=message):
         run(additive((6, 6), np.random.default_rng(8)), 20).ranking(**options)
+
+
+def test_a_market_that_cannot_be_asked_borrows_its_means():
+    rng = np.random.default_rng(9)
+    levels, lines = rng.normal(size=(60, 1)), ma.Axis(60)
+    table, other = (levels + rng.normal(0, 0.3, (60, 12)) for _ in range(2))
+    markets = [
+        ma.Market("asked", (lines, 12), repeatable=False),
+        ma.Market("other", (lines, 12), repeatable=False, askable=False),
+    ]
+    data = {"other": np.where(np.arange(60)[:, None] < 40, other, np.nan)}
+    options = {"goal": "row_means", "waves": 2, "data": data, "random_state": 0}
+    result = ma.allocate(markets, lambda name, i, j: table[i, j], 300, **options)
+    ranking, truth = result["other"].ranking(5), other.mean(axis=1)
+    assert np.std((ranking.estimate - truth)[40:]) < 0.4
+    assert covered(ranking, truth)[40:].mean() >= 0.85
+    assert np.mean((ranking.high - ranking.low)[40:]) < 2
+    assert ranking.chance[np.argsort(-truth)[:8]].sum() > 4
+
+
+def test_intervals_of_right_and_wrong_answers_stay_between_zero_and_one():
+    table = exam(np.linspace(-4, 4, 30), np.random.default_rng(10))
+    for repeatable in False, True:
+        means = run(table, 300, {"repeatable": repeatable}, goal="row_means", waves=2).row_means()
+        assert 0 <= means.low.min() < 0.05
+        assert 0.95 < means.high.max() <= 1

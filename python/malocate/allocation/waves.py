@@ -196,7 +196,8 @@ class WavePolicy(Policy):
         now, kept = (ledger.changes, ledger.steering), self._aims.get(ledger)
         if kept is None or kept[0] != now:
             past = Sample.of(ledger.market, ledger.records.values())
-            share = (self.state.budget - self.state.spent) / len(self.state.ledgers)
+            askable = sum(x.market.askable for x in self.state.ledgers.values())
+            share = (self.state.budget - self.state.spent) / askable
             planned = ledger.size + share / ledger.market.cost
             aim = Aim(self.state.settings, ledger.steering, past, planned)
             kept = self._aims[ledger] = now, aim

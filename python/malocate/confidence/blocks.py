@@ -87,7 +87,8 @@ class RowDoubts(NamedTuple):
 class Folded:
     """What a posterior makes of a block, given its rows' answers, on the data's scale."""
 
-    def __init__(self, posterior: Posterior, block: Block) -> None:
+    def __init__(self, posterior: Posterior, block: Block, *, members: bool = False) -> None:
+        """With `members`, no row is suspected of lying outside the population."""
         self._posterior, self._block = posterior, block
         self._answers = block.draws.answers
         self._was_fitted = block.rows < posterior.shape[0]
@@ -104,7 +105,10 @@ class Folded:
             self._noisiness[self._was_fitted] = (
                 noises / typical / self._stretches[self._was_fitted] ** 2
             )
-        self._beliefs = self._believed(self._answers, members=False)
+        # Where a row has no answer, all that is known of it is what the fit borrowed.
+        is_blank = ~np.isin(np.arange(len(block.rows)), self._answers.in_rows(block.rows)[1])
+        is_placed = is_blank & self._was_fitted & posterior.has_borrowed
+        self._beliefs = self._believed(self._answers, members=members | is_placed)
 
     @cached_property
     def moments(self) -> Moments:
@@ -160,7 +164,7 @@ class Folded:
     def _latent(self) -> tuple[Floats, Floats]:
         return self._beliefs.latent(self._block.cols)
 
-    def _believed(self, answers: Draws, *, members: bool) -> RowBeliefs:
+    def _believed(self, answers: Draws, *, members: Mask | bool) -> RowBeliefs:
         at, places = answers.in_rows(self._block.rows)
         values = (answers.values[at] - self._shifts[places]) / self._stretches[places]
         shape = len(self._block.rows), answers.market.shape[1]

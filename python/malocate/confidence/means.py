@@ -76,7 +76,7 @@ def _with_second_opinion(beliefs: LineBeliefs, draws: Draws) -> LineBeliefs:
     second = line_beliefs(posterior, history)
     gaps, weight = second.estimate - beliefs.estimate, (1 + second.strangeness) / 2
     return second._replace(
-        estimate=beliefs.estimate + second.strangeness * gaps,
+        estimate=beliefs.estimate + weight * gaps,
         doubt=weight * second.doubt + (1 - weight) * (beliefs.doubt + weight * gaps**2),
     )
 
@@ -87,7 +87,7 @@ def _scatter(beliefs: LineBeliefs, answers: Draws) -> tuple[Floats, Floats]:
     ratios = _ratio(answers.totals(beliefs.residuals**2), answers.totals(beliefs.variances))
     # Less than expected may only mean that the fit has absorbed its answers.
     pooled = max(float(counts @ ratios) / max(counts.sum(), 1), 1)
-    freedom = min(_POOLED_ANSWERS, max(counts.sum() - 1, 1)) + counts
+    freedom = min(_POOLED_ANSWERS, max(len(answers) - 1, 1)) + counts
     return (_POOLED_ANSWERS * pooled + counts * ratios) / (_POOLED_ANSWERS + counts), freedom
 
 
@@ -117,7 +117,9 @@ def _by_design(
         answers.totals(answers.averages) + others * (beliefs.predicted + correction)
     ) / sizes
     expected = scatter * answers.totals(weights**2 * beliefs.variances)
-    seen = answers.totals((weights * (beliefs.residuals - correction[answers.lines])) ** 2)
+    # The jackknife's variance, which one heavy draw cannot shrink by pulling the mean to itself.
+    moves = weights * _ratio(beliefs.residuals - correction[answers.lines], 1 - weights - 1e-9)
+    seen = answers.totals(moves**2)
     total = others**2 * np.maximum(expected, seen) + others * scatter * beliefs.variance
     if answers.market.repeatable:
         total += scatter * answers.totals(beliefs.noises / answers.repeats)

@@ -27,8 +27,8 @@ _OFFSET, _OFFSET_SPREAD = np.array([1.5, 0.5]), np.array([0.5, 0.3])
 _SLOPE, _VARIETY = 0.4, 0.7
 #: A stranger is expected to follow little of the columns' levels.
 _STRANGE_SLOPE = -0.7
-#: Propagation has then settled to a hundredth of a deviation.
-_PASSES = 5
+#: Propagation has then settled to a few hundredths of a deviation.
+_PASSES = 3
 #: Noise below this share of the cells' variance would cost the cavities all their digits.
 _LEAST_NOISE = 1e-7
 
@@ -80,17 +80,17 @@ def row_beliefs(
     data: Observations,
     noisiness: Floats,
     *,
-    members: bool = False,
+    members: Mask | bool = False,
 ) -> RowBeliefs:
     """`data` is sorted by row. Its rows show together how common each kind is among them.
 
-    `noisiness` is each row's factor in the population's variances. With `members`, every row is
-    taken to be one.
+    `noisiness` is each row's factor in the population's variances. `members` marks rows that are
+    known to be such.
     """
     intercepts = population.intercepts
     spread = intercepts.var() + np.sum(population.loadings**2) / len(intercepts)
     spread += population.variances.mean()
-    kinds = _Kinds(*(x[: 1 if members else None] for x in _kinds(population, spread)))
+    kinds = _Kinds(*(x[: 1 if np.all(members) else None] for x in _kinds(population, spread)))
     own = np.ones(len(intercepts)), intercepts - intercepts.mean()
     extended = population._replace(loadings=np.column_stack([population.loadings, *own]))
     noises = noisiness[data.rows] * population.variances[data.cols]
@@ -98,6 +98,7 @@ def row_beliefs(
 
     shares = _shares(fits.evidence[:, np.unique(data.rows)], _SHARES[: len(kinds.strays)])
     evidence = fits.evidence + np.log(shares)[:, None]
+    evidence[1:] = np.where(members, -np.inf, evidence[1:])
     weights = _normalised(evidence)
     means = np.einsum("cr,crk->rk", weights, fits.means)
     apart = fits.means - means

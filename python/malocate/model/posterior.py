@@ -162,7 +162,7 @@ class Posterior:
         return ~self.blocks.apart(self.stored(rows, 0), self.stored(cols, 1))
 
     def beliefs(
-        self, data: Observations, noisiness: Floats, *, members: bool = False
+        self, data: Observations, noisiness: Floats, *, members: Mask | bool = False
     ) -> RowBeliefs:
         """What is known of each row of `data`, as in `row_beliefs`."""
         data = self._by_stored_cols(data)
