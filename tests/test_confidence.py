@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from malocate.confidence.calibrated import _margin
+from malocate.confidence.margins import margin
 from malocate.confidence.published import published_bound
 from malocate.simulation import bernoulli_sample, low_rank_matrix, trace_regression_sample
 
@@ -161,7 +161,7 @@ def test_margin_matches_the_bayesian_bootstrap():
     sample = rng.chisquare(1, 80)
     means = rng.dirichlet(np.ones(81), 40_000) @ np.append(sample, 20)
     expected = np.quantile(means, 0.95) - sample.mean()
-    assert _margin(sample, 20, 1.6449) == pytest.approx(expected, rel=0.03)
+    assert margin(sample, 20, 1.6449) == pytest.approx(expected, rel=0.03)
 
 
 def test_published_bound_is_the_formula(case):
@@ -195,3 +195,71 @@ def test_bad_input_is_named(case, options, message):
     truth, fit, _ = case
     with pytest.raises(ValueError, match=message):
         ma.estimate_error(fit, **{"held_out": truth} | options)
+
+
+@pytest.mark.parametrize("method", ["fast", "sqrt_lasso"])
+def test_spikes_that_only_the_training_cells_show_are_covered(method):
+    """Every cell is measured 20 times, so a fit can return the spikes that it has seen."""
+    covered = []
+    for seed in range(20):
+        rng = np.random.default_rng(seed)
+        truth = np.where(rng.random((30, 30)) < 0.03, 0.95, 0.05)
+        cells = rng.permutation(truth.size)
+        rows, cols = np.divmod(cells[:360].repeat(20), 30)
+        data = ma.Observations(rows, cols, rng.normal(truth[rows, cols], 0.01), truth.shape)
+        fit = ma.complete(data[360:], method, (0, 1))
+        error = np.mean((fit.to_dense() - truth).ravel()[cells[360:]] ** 2)
+        covered.append(ma.estimate_error(fit, data[:360], data[360:], (0, 1)).upper >= error)
+    assert sum(covered) >= 17
+
+
+@pytest.mark.parametrize("repeatable", [False, True])
+def test_spikes_do_not_prove_a_target(repeatable):
+    """The spikes alone make an error of 0.25, and a few dozen held-out cells often miss them."""
+    covered = []
+    for seed in range(6):
+        rng = np.random.default_rng(seed)
+        truth = low_rank_matrix((60, 60), 2, random_state=rng) + 5 * (rng.random((60, 60)) < 0.01)
+        outcome = ma.allocate(
+            [ma.Market("a", truth.shape, repeatable=repeatable)],
+            lambda name, i, j, x=truth, rng=rng: rng.normal(x[i, j], 0.1 * repeatable),
+            1000,
+            target_error=0.1,
+            method="fast",
+            random_state=seed,
+        )["a"]
+        covered.append(outcome.error.upper >= np.mean((outcome.completion.to_dense() - truth) ** 2))
+    assert sum(covered) >= 5
+
+
+def test_an_overstated_noise_variance_does_not_hide_the_error():
+    covered = []
+    for seed in range(8):
+        rng = np.random.default_rng(seed)
+        truth = 1 / (1 + np.exp(-4 * low_rank_matrix((60, 60), 4, random_state=rng)))
+        outcome = ma.allocate(
+            [ma.Market("a", truth.shape, (0, 1), noise_variance=0.25)],
+            lambda name, i, j, x=truth, rng=rng: 1.0 * (rng.random(len(i)) < x[i, j]),
+            1500,
+            method="fast",
+            waves=2,
+            random_state=seed,
+        )["a"]
+        error = np.mean((outcome.completion.to_dense() - truth) ** 2)
+        assert outcome.error.guaranteed >= error
+        covered.append(outcome.error.upper >= error)
+    assert sum(covered) >= 7
+
+
+def test_upper_is_tight_where_a_few_rows_are_noisy():
+    rng, margins = np.random.default_rng(7), []
+    deviations = np.where(np.arange(60) % 5, 0.1, 0.6)
+    for _ in range(20):
+        truth = low_rank_matrix((60, 60), 2, random_state=rng)
+        data = trace_regression_sample(truth, 2150, random_state=rng)
+        data = with_values(data, rng.normal(data.values, deviations[data.rows]))
+        fit = ma.complete(data[150:], "fast")
+        bound = ma.estimate_error(fit, data[:150], data[150:], uniform=True)
+        margins.append(bound.upper - np.mean((fit.to_dense() - truth) ** 2))
+    assert np.quantile(margins, 0.1) >= 0
+    assert np.median(margins) < np.mean(deviations**2) / 2

@@ -18,6 +18,7 @@ from ..confidence.tolerance import tolerance
 from ..data.cells import distinct
 from ..data.observations import Observations
 from ..model import Completion
+from .goals import draws_of
 from .policy import CONFIDENCE, Bound
 from .sample import Sample
 from .state import Ledger, Purpose
@@ -69,7 +70,17 @@ def judge(
     sample, market, judges = evidence.sample, evidence.sample.market, evidence.judges
     held_out = sample[judges].observations()
     noise, unknown = _noise(sample, held_out), unknown_cells(sample)
-    error = calibrated_bound(fit, held_out, training, noise, level, population=max(unknown, 1))
+    seen = sample[sample.answered & ~sample.audit & ~sample.withheld]
+    error = calibrated_bound(
+        fit,
+        held_out,
+        training,
+        noise,
+        level,
+        population=max(unknown, 1),
+        trained=draws_of(seen, 0, evidence.sample.record_ids),
+        quick=risk is None,
+    )
     whole = not market.limited and evidence.rows == market.shape[0]
     whole = whole and not len(_outsiders(evidence))
     # Cells that are still out were closed to the audit, unless they can be asked again.

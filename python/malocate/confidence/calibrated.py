@@ -1,22 +1,27 @@
-"""The point estimate and the calibrated upper bound: held-out residuals less the noise."""
+"""The point estimate and the calibrated upper bound: held-out losses less the noise.
+
+A loss is a squared residual. The held-out draws measure the bulk of the losses. Their tail is too
+rare for that, and is read from the training cells too. docs/bounds.md gives the method.
+"""
 
 import math
 from statistics import NormalDist
 
 import numpy as np
 
-from .._types import Floats, ValueRange
+from ..data.market import Market
 from ..data.observations import Observations
 from ..model import Completion
 from .bound import ErrorBound
+from .draws import Draws
+from .losses import gaussian_peak, losses_of, tail_of
+from .margins import Figure, margin, standard_error, trust_in
 from .noise import Repeats, cell_means, cells_of
+from .noise_share import NoiseShare, noise_by_correlation, noise_by_difference
 from .tolerance import missed_share
 
-# The next loss is taken to be at most this many times the largest seen, however heavy the tail.
-# It is the least that gave nominal coverage on network latencies, the worst real data that we know.
-_HEAVIEST_TAIL = 3.5
-# Among this few losses, the largest says little even of a light tail, and is doubled.
-_FEW = 8
+# With endless data, a posterior would still foretell its own mean loss only to about this share.
+_FORESIGHT = 0.06
 
 
 def calibrated_bound(
@@ -27,123 +32,83 @@ def calibrated_bound(
     confidence: float,
     *,
     population: float = math.inf,
+    by_cell: bool = False,
+    trained: Draws | None = None,
+    quick: bool = False,
 ) -> ErrorBound:
     """`noise` is a known variance, or repeats whose positions count `held_out` first.
 
-    A finite `population` is the number of further cells whose mean error is wanted.
+    A finite `population` is the number of further cells whose mean error is wanted. With `by_cell`
+    the repeats of a held-out cell are one draw. `trained` are the cells of `training`, if it is
+    known how they were drawn. A `quick` bound may overlook outliers that the fit has absorbed.
     """
-    cells = cells_of(fit, held_out.rows, held_out.cols)
-    losses = cell_means(cells, (held_out.values - fit.predict(held_out.rows, held_out.cols)) ** 2)
+    training = held_out[:0] if training is None else training
+    losses = losses_of(fit, held_out)
+    if by_cell:
+        losses = cell_means(cells_of(fit, held_out.rows, held_out.cols), losses)
     if len(losses) < 2:
         return ErrorBound(confidence=confidence)
-    # Moments of squared residuals are sixth powers of the data, which would overflow.
-    unit = float(losses.mean()) or 1.0
-    losses /= unit
     z = NormalDist().inv_cdf(confidence)
 
-    inflation = math.sqrt(1 + len(losses) / population)
-    spread = inflation * float(losses.std(ddof=1)) / math.sqrt(len(losses))
-    heaviness, missed, missed_margin = _heaviness(losses), 0.0, 0.0
-    if training is not None and len(training):
-        fitted = (training.values - fit.predict(training.rows, training.cols)) ** 2 / unit
-        heaviness = max(heaviness, _heaviness(fitted))
-        outliers, at_limit = _outliers(fitted, training, held_out, losses, unit, fit.value_range)
-        extreme = 1.5 * float(outliers.max())
-        if not np.ptp(training.values):
-            extreme = max(extreme, at_limit)  # equal answers say nothing of how others may differ
-        elif population < math.inf:
-            # A table's declared range hints at cells far out that nobody has seen.
-            extreme = max(extreme, math.sqrt(extreme) * math.sqrt(at_limit))
-        beyond = np.maximum(outliers - losses.max(), 0)
-        missed = float(beyond.mean())
-        missed_margin = _margin(beyond, max(extreme - losses.max(), 0), z)
-    margin = inflation * _margin(losses, heaviness * (1 + _FEW / len(losses)) * losses.max(), z)
-    margin = missed + math.hypot(margin, missed_margin)
-
+    known = None if noise is None or isinstance(noise, Repeats) else NoiseShare(Figure(noise))
     if isinstance(noise, Repeats) and noise.show_noise():
-        variances = noise.variances / unit
-        noise_variance: float | None = float(noise.variances.mean())
-        noise_spread = float(variances.std(ddof=1)) / math.sqrt(len(variances))
-        correlation = _correlation(
-            losses[np.unique(cells, return_inverse=True)[1]], variances, noise
-        )
-        spread = _difference(spread, noise_spread, correlation)
-        margin = _difference(margin, _margin(-variances, 0.0, z), correlation)
-    else:
-        noise_variance = None if isinstance(noise, Repeats) else noise
+        if by_cell:
+            known = noise_by_difference(noise, z)
+        else:
+            known = noise_by_correlation(fit, noise, held_out, training, z)
+    less = known or NoiseShare(Figure(0.0))
 
-    estimate = max(unit * float(losses.mean()) - (noise_variance or 0.0), 0.0)
-    seen = np.concatenate([held_out.values, () if training is None else training.values])
-    unscaled = not np.ptp(seen) and fit.value_range is None
+    edge = max(gaussian_peak(losses), less.cap)
+    trained = _as_supplied(fit, training) if trained is None else trained
+    tail = tail_of(fit, held_out, losses, trained, edge, z, quick=quick)
+    bulk = np.minimum(losses, edge)
+    net, net_edge = less.net(bulk), float(less.net(np.full(len(losses), edge)).mean())
+    measured = Figure(float(bulk.mean()), standard_error(net), margin(net, net_edge, z))
+    if less.variance.mean and len(training):
+        measured = _with_forecast(measured, fit, held_out, training, z)
+
+    inflation = math.sqrt(1 + len(losses) / population)
+    error = measured.mean - less.variance.mean
+    estimate = max(error + float(np.mean(losses - bulk)), 0.0)
+    reach = math.hypot(inflation * measured.margin, inflation * tail.margin, less.variance.margin)
+    spread = inflation * math.hypot(measured.spread, standard_error(losses - bulk))
     return ErrorBound(
         estimate=estimate,
-        upper=estimate + unit * margin if margin and not unscaled else math.inf,
-        includes_noise=noise_variance is None,
-        standard_error=unit * spread,
+        upper=max(max(error + tail.mean, 0) + reach, estimate) if reach else math.inf,
+        includes_noise=known is None,
+        standard_error=math.hypot(spread, less.variance.spread),
         confidence=confidence,
         missed_share=missed_share(len(losses), confidence),
     )
 
 
-def _margin(sample: Floats, extreme: float, z: float) -> float:
-    """How far the true mean may lie above the sample's.
+def _as_supplied(fit: Completion, data: Observations) -> Draws:
+    market, size = Market("training", fit.shape, symmetric=fit.symmetric), len(data)
+    terms = np.full(size, np.nan), np.zeros(size, np.int64), np.ones(size, bool)
+    return Draws.of(market, 0, (data.rows, data.cols), data.values, *terms)
 
-    This is a quantile of the Bayesian bootstrap of the sample plus one extreme value (Gaffke's
-    bound), through the gamma distribution with the same three moments (Wilson and Hilferty).
+
+def _with_forecast(
+    measured: Figure, fit: Completion, held_out: Observations, training: Observations, z: float
+) -> Figure:
+    """Pools the mean loss with the one that the posterior expects, as far as they agree.
+
+    Where noise is most of the loss, a few dozen draws say little of the rest. A fit has tried
+    itself on far more, and is better at foretelling its loss than at telling error from noise.
     """
-    extended = np.append(sample, extreme)
-    size, mean = len(extended), float(extended.mean())
-    deviations = extended - mean
-    squares = deviations * deviations
-    variance = float(squares.mean()) / (size + 1)
-    if variance == 0:
-        return 0.0
-    skew = 2 * float((squares * deviations).mean()) / ((size + 1) * (size + 2)) / variance**1.5
-    step = z / 6 - skew / 36
-    quantile = mean + 2 * math.sqrt(variance) * step * (3 + 3 * skew * step + (skew * step) ** 2)
-    return max(quantile - float(sample.mean()), 0.0)
-
-
-def _heaviness(losses: Floats) -> float:
-    """How much further the largest loss stands out than a Gaussian's would, which is 2·log n."""
-    gaussian = 2 * math.log(len(losses) + 1) * float(losses.mean())
-    return min(max(float(losses.max()) / (gaussian or 1), 1), _HEAVIEST_TAIL)
-
-
-def _outliers(
-    fitted: Floats,
-    training: Observations,
-    held_out: Observations,
-    losses: Floats,
-    unit: float,
-    limits: ValueRange | None,
-) -> tuple[Floats, float]:
-    """Losses that the training cells suggest are out there, and that at the range's far end.
-
-    Where a few outliers carry most of the error, a small held-out sample often has none of them,
-    but the larger training sample does. A fit may have absorbed its outliers, so their distance
-    from the centre counts too, in the proportion of the variance that the fit leaves unexplained.
-    """
-    centre, variance = float(held_out.values.mean()), float(held_out.values.var()) / unit
-    unexplained = min(float(losses.mean()) / variance, 1) if variance else 1.0
-    distances = (training.values - centre) ** 2 / unit
-    ends = [limit for limit in limits or () if math.isfinite(limit)]
-    farthest = max((limit - centre) ** 2 for limit in ends or [centre]) / unit
-    return np.maximum(fitted, unexplained * distances), unexplained * farthest
-
-
-def _correlation(losses: Floats, variances: Floats, repeats: Repeats) -> float:
-    """Of the two means, which move together because held-out answers are in some of the pairs."""
-    losses, variances = losses - losses.mean(), variances - variances.mean()
-    shared = 0.0
-    for positions in (repeats.first, repeats.second):
-        held = positions < len(losses)
-        shared += float(np.sum(losses[positions[held]] * variances[held]))
-    scale = math.sqrt(float(np.sum(losses**2) * np.sum(variances**2)))
-    # Two Gaussian answers against their own difference correlate by √½; more is chance.
-    return min(max(shared / scale, 0.0), math.sqrt(0.5)) if scale else 0.0
-
-
-def _difference(first: float, second: float, correlation: float) -> float:
-    """The margin of a difference, from the margins of its terms."""
-    return math.sqrt(first**2 + second**2 - 2 * correlation * first * second)
+    if fit.posterior is None or z <= 0:
+        return measured
+    _, doubts, noises = fit.moments(held_out.rows, held_out.cols)
+    expected, fitted = doubts + noises, losses_of(fit, training)
+    if not expected.any() or not fitted.any():
+        return measured
+    forecast = float(expected.mean())
+    # The posterior learnt its level from a part of the cells, which doubles the standard error.
+    vagueness = math.hypot(
+        _FORESIGHT,
+        2 * standard_error(fitted / fitted.mean()),
+        standard_error(expected / forecast),
+    )
+    trust = trust_in(forecast, vagueness * forecast, measured.mean, measured.margin / z)
+    mean, kept = measured.mean + trust * (forecast - measured.mean), math.sqrt(1 - trust)
+    return Figure(mean, kept * measured.spread, kept * measured.margin)

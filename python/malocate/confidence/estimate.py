@@ -86,12 +86,13 @@ def estimate_error(
     )
     loss = guarantee() if uniform else 0.0
     reach = tolerance(fit, held_out, 1 - confidence) if uniform else 0.0
-    if not (uniform and repeats_by_chance(held_out)):
+    on_purpose = not repeats_by_chance(held_out)
+    if on_purpose or not uniform:
         # Repeats that were made on purpose are no further draws of cells.
         loss = max(loss, guarantee(by_cell=True))
         reach = max(reach, tolerance(fit, _first_of_each_cell(fit, held_out), 1 - confidence))
     bound = replace(
-        calibrated_bound(fit, held_out, training, noise, confidence),
+        calibrated_bound(fit, held_out, training, noise, confidence, by_cell=on_purpose),
         scope=scope_of(held_out) if uniform else "observed",
         tolerance=reach,
     )

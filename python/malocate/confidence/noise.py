@@ -26,8 +26,13 @@ class Repeats:
     cols: Indices
     first: Indices
     second: Indices
-    #: (Y − Y')²/2 of each pair: unbiased for its cell's noise variance. NaN if unanswered.
-    variances: Floats
+    #: The first answers above the second ones. NaN if unanswered.
+    values: Floats
+
+    @property
+    def variances(self) -> Floats:
+        """(Y − Y')²/2 of each pair, which is unbiased for its cell's noise variance."""
+        return (self.values[0] - self.values[1]) ** 2 / 2
 
     def show_noise(self) -> bool:
         """Whether there are enough, and they are not mere copies of each other."""
@@ -39,12 +44,10 @@ def find_repeats(samples: Sequence[Observations], *, keep_unanswered: bool = Fal
     rows, cols, values = map(np.concatenate, zip(*columns, strict=True))
     positions = Observations(rows, cols, np.arange(len(rows), dtype=float), samples[0].shape)
     if not len(positions):
-        return Repeats(rows, cols, rows, rows, values)
+        return Repeats(rows, cols, rows, rows, np.empty((2, 0)))
     pairs = double_samples(positions, n_threads=1)
     first, second = pairs.first.astype(np.int64), pairs.second.astype(np.int64)
-    return Repeats(
-        rows[first], cols[first], first, second, (values[first] - values[second]) ** 2 / 2
-    )
+    return Repeats(rows[first], cols[first], first, second, values[np.stack([first, second])])
 
 
 def cells_of(fit: Completion, rows: Indices, cols: Indices) -> Indices:
