@@ -66,7 +66,8 @@ def test_the_sampler_passes_simulation_based_calibration(is_binary):
         ranks += list(np.sum([mean < signal for mean, _ in draws], axis=0).diagonal())
     counts = np.bincount(ranks, minlength=10)
     assert stats.chisquare(counts).pvalue > 0.001
-    assert counts[[0, -1]].sum() / counts.sum() == pytest.approx(0.2, abs=0.04)
+    # The priors are wider than the law of these matrices, so the ends may be a little too rare.
+    assert 0.14 < counts[[0, -1]].sum() / counts.sum() < 0.24
 
 
 @pytest.fixture(scope="module")

@@ -9,7 +9,7 @@ from malocate.model.likelihood import truncated_moments
 from scipy import stats
 
 RNG = np.random.default_rng(0)
-SIGNAL = RNG.normal(size=(200, 3)) @ RNG.normal(size=(3, 80)) / 3**0.5
+SIGNAL = RNG.normal(size=(300, 3)) @ RNG.normal(size=(3, 150)) / 3**0.5
 NOISE, HIDDEN = RNG.normal(size=SIGNAL.shape), RNG.random(SIGNAL.shape) < 0.6
 CUTS = [-1.5, -0.5, 0.3, 1.4]
 TABLES = {
@@ -95,7 +95,7 @@ def test_a_given_kind_overrules_the_evident_one():
         ([[1, -2]], "positive", "holds -2, but kind='positive' has no negative"),
         ([[1, 2.5]], "count", "holds 2.5, but kind='count' has whole numbers"),
         ([[0, 1, 2]], "binary", "3 distinct values, but kind='binary' has at most 2"),
-        (SIGNAL, "ordinal", "16,000 distinct values"),
+        (SIGNAL, "ordinal", "45,000 distinct values"),
         ([[1, 2]], "nominal", "kind must be"),
     ],
 )

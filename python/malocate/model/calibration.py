@@ -14,6 +14,8 @@ _MOST_SCORES = 499
 _FEWEST_FOR_KNOTS, _KNOTS = 150, np.array([1, 3, 7, 15, 30, 50, 70, 85, 93, 97, 99]) / 100
 #: In mean scores. A larger one is beyond any usual interval, and by how much does not matter.
 _LARGEST_SCORE = 6
+#: The polynomial can turn up at either end alone.
+_DEGREE = 4
 #: Damped steps of Fisher's scoring, which settles quickly on orthonormal terms.
 _STEPS, _DAMPING = 4, 0.8
 
@@ -70,18 +72,19 @@ def normal_reach(confidence: float) -> float:
 
 
 def _by_prediction(scores: Floats, predictions: Floats) -> tuple[Floats, Floats]:
-    """Regresses the log variance on a parabola in the predictions' normal scores."""
+    """Regresses the log variance on a polynomial in the predictions' normal scores."""
     count = len(scores)
     if count < _FEWEST_FOR_KNOTS or not scores.any():
         return np.empty(0), np.empty(0)
     order, shares = predictions.argsort(), (np.arange(count) + 0.5) / count
+    at = (_KNOTS * count).astype(int)
     normal = 4.91 * (shares**0.14 - (1 - shares) ** 0.14)  # Tukey's approximation
-    terms, slopes = np.array([normal, (normal**2 - 1) / np.sqrt(2)]), np.zeros(2)
+    powers = np.vander(normal.clip(normal[at[0]], normal[at[-1]]), _DEGREE + 1, increasing=True)
+    terms, slopes = np.linalg.qr(powers)[0].T[1:] * np.sqrt(count), np.zeros(_DEGREE)
     squares = np.minimum(scores[order] / scores.mean(), _LARGEST_SCORE) ** 2
     for _ in range(_STEPS):
         rest = squares * np.exp(-slopes @ terms)
         rest /= rest.mean()
         slopes += _DAMPING * terms @ (rest - 1) / count
     slopes *= slopes**2 / (slopes**2 + max(rest.var(), 1) / count)  # less what chance explains
-    at = (_KNOTS * count).astype(int)
     return predictions[order[at]], np.exp(slopes @ terms[:, at] / 2)

@@ -20,6 +20,8 @@ _PRIOR_ANSWERS = 20
 #: Values whose deviation is less than this share of their mean are too far from zero for a root
 #: or a logarithm to differ from a straight line.
 _SKEWED = 0.5
+#: The logarithm is shifted by this quantile of the positive values, if there are zeros.
+_LOW_SHARE = 0.1
 #: Beyond this, a log-normal owes half its mean to under a tenth of its values.
 _MOST_LOG_VARIANCE = 2.0
 
@@ -246,9 +248,10 @@ def with_link(plain: Likelihood, link: str, data: Observations, symmetric: bool)
     if link == "probit":
         return replace(plain, link=link, cuts=_cuts(plain, data, symmetric))
     if link == "log":
-        # Values near zero must not become outliers.
+        # Zeros must not become outliers. Without any, a shift only bends the smallest values.
         positive = data.values[data.values > 0]
-        return replace(plain, link=link, shift=float(np.quantile(positive, 0.1)))
+        share = _LOW_SHARE if len(positive) < len(data) else _LOW_SHARE**3
+        return replace(plain, link=link, shift=float(np.quantile(positive, share)))
     return replace(plain, link=link)
 
 
