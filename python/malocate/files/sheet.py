@@ -86,7 +86,7 @@ class Sheet:
         # Around a worksheet's table, empty rows are margin; in a text file, someone wrote them.
         start, end = int(rows[0]), len(in_use) if grid.delimiter else rows[-1]
         if grid.delimiter and not header:
-            start = titles[-1] if len(titles) else 0
+            start = int(titles[-1]) if len(titles) else 0
         self.gaps = grid.lines[start + np.flatnonzero(~in_use[start:end])]
 
     def _guess_header(self, top: NDArray[np.int32]) -> bool | None:

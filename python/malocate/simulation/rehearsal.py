@@ -191,4 +191,4 @@ def _measurable(market: Market) -> Mask:
 
 
 def _no_fit(data: Observations) -> Completion:
-    return Completion(*(np.zeros((size, 1)) for size in data.shape))
+    return Completion(np.zeros((data.shape[0], 1)), np.zeros((data.shape[1], 1)))

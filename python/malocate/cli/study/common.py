@@ -30,7 +30,7 @@ def open_study(args: argparse.Namespace) -> Study:
 
 def read_values(path: Path, options: ReadOptions, markets: Collection[Market]) -> Table:
     """A labelled table. A wide one may repeat its rows' features, as survey tools write them."""
-    described = (features for market in markets if (features := market.axes[0].features))
+    described = filter(None, {market.axes[0].features for market in markets})
     features = {as_text(name) for found in described for name in found.names}
     if features and suffix_of(path) not in MATRIX_FORMATS:
         names = Sheet(path, replace(options, header=True)).names or ()
