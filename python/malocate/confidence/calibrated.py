@@ -64,7 +64,7 @@ def calibrated_bound(
     bulk = np.minimum(losses, edge)
     net, net_edge = less.net(bulk), float(less.net(np.full(len(losses), edge)).mean())
     measured = Figure(float(bulk.mean()), standard_error(net), margin(net, net_edge, z))
-    if less.variance.mean and len(training):
+    if less.variance.mean > measured.mean / 2 and len(training):
         measured = _with_forecast(measured, fit, held_out, training, z)
 
     inflation = math.sqrt(1 + len(losses) / population)
