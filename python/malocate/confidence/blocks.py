@@ -143,7 +143,7 @@ class Folded:
         slopes = self._slopes(places, block.cols, mean, doubt)
         variances = np.maximum(self.moments.doubt + self.moments.noise, _TINY)
         # The part of a cell's doubt that it shares with no other in its row.
-        own = variances - slopes**2 * (doubt - beliefs.strays[:, None])
+        own = variances - slopes**2 * (doubt - beliefs.strays[:, None] - beliefs.rest[block.cols])
         own = np.maximum(own - market.repeatable * self.moments.noise, 0)
 
         sizes = market.cells.line_sizes[0][block.rows, None].clip(1)

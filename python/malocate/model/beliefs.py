@@ -29,6 +29,8 @@ _SLOPE, _VARIETY = 0.4, 0.7
 _STRANGE_SLOPE = -0.7
 #: Propagation has then settled to a few hundredths of a deviation.
 _PASSES = 3
+#: Beyond so many, a component is kept if a row's answers show it at this ratio of signal to noise.
+_FEW_COMPONENTS, _LEAST_SIGNAL = 8, 0.25
 #: Noise below this share of the cells' variance would cost the cavities all their digits.
 _LEAST_NOISE = 1e-7
 
@@ -42,6 +44,8 @@ class RowBeliefs(NamedTuple):
     covariances: Floats
     #: The variance by which a row's cells stray from that, beyond the population's noise.
     strays: Floats
+    #: The same for each column, from the components that were too weak to keep.
+    rest: Floats
     #: The probability that each row is a member of the population, and that it is a stranger.
     membership: Floats
     strangeness: Floats
@@ -53,7 +57,7 @@ class RowBeliefs(NamedTuple):
         loadings = self.loadings[cols]
         doubts = np.einsum("ikj,jk->ij", self.covariances @ loadings.T, loadings)
         means = self.intercepts[cols] + self.means @ loadings.T
-        return means, np.maximum(doubts, 0) + self.strays[:, None]
+        return means, np.maximum(doubts, 0) + self.strays[:, None] + self.rest[cols]
 
 
 class _Kinds(NamedTuple):
@@ -90,10 +94,11 @@ def row_beliefs(
     intercepts = population.intercepts
     spread = intercepts.var() + np.sum(population.loadings**2) / len(intercepts)
     spread += population.variances.mean()
+    population, rest = _learnable(population, np.bincount(data.rows).max(initial=0))
     kinds = _Kinds(*(x[: 1 if np.all(members) else None] for x in _kinds(population, spread)))
     own = np.ones(len(intercepts)), intercepts - intercepts.mean()
     extended = population._replace(loadings=np.column_stack([population.loadings, *own]))
-    noises = noisiness[data.rows] * population.variances[data.cols]
+    noises = noisiness[data.rows] * population.variances[data.cols] + rest[data.cols]
     fits = _fit_rows(extended, likelihood, kinds, data, np.maximum(noises, _LEAST_NOISE * spread))
 
     shares = _shares(fits.evidence[:, np.unique(data.rows)], _SHARES[: len(kinds.strays)])
@@ -110,16 +115,31 @@ def row_beliefs(
     others = _normalised(evidence[:, data.rows] - scores)
     centre = np.sum(others * centres, axis=0)
     doubt = np.sum(others * (doubts + kinds.strays[:, None] + (centres - centre) ** 2), axis=0)
-    strays, left_out = kinds.strays @ weights, np.array([centre, doubt])
+    strays, left_out = kinds.strays @ weights, np.array([centre, doubt + rest[data.cols]])
     return RowBeliefs(
         *extended[:2],
         means,
         covariances,
         strays,
+        rest,
         weights[0],
         (kinds.strays > 0) @ weights,
         left_out,
     )
+
+
+def _learnable(population: Population, answers: int) -> tuple[Population, Floats]:
+    """With only the components that so many answers could show, and the variance of the others."""
+    loadings = population.loadings
+    if loadings.shape[1] <= _FEW_COMPONENTS:
+        return population, np.zeros(len(loadings))
+    signals, directions = population.spectrum()
+    count = min(np.count_nonzero(answers * signals > _LEAST_SIGNAL), answers)
+    # Means lie along the level of the rows, however weak it is.
+    wanted = np.column_stack([loadings.mean(axis=0), directions[:, : max(count, _FEW_COMPONENTS)]])
+    kept = loadings @ np.linalg.qr(wanted)[0]
+    rest = np.maximum(np.vecdot(loadings, loadings) - np.vecdot(kept, kept), 0)
+    return population._replace(loadings=kept), rest
 
 
 def _kinds(population: Population, spread: float) -> _Kinds:

@@ -40,6 +40,13 @@ class Population(NamedTuple):
         metric = design.T @ design / len(design)
         return core.regress_rows(surprises, design, metric, n_threads, weights)
 
+    def spectrum(self) -> tuple[Floats, Floats]:
+        """Each principal direction's ratio of signal to noise in a cell, largest first, and those
+        directions of z as columns."""
+        design = self._design
+        signals, directions = np.linalg.eigh(design.T @ design / len(design))
+        return signals[::-1], directions[:, ::-1]
+
     @property
     def variances(self) -> Floats:
         return np.maximum(self.doubts + self.noises, np.finfo(float).tiny)

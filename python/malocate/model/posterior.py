@@ -168,7 +168,9 @@ class Posterior:
         data = self._by_stored_cols(data)
         found = row_beliefs(self.population, self.likelihood, data, noisiness, members=members)
         cols = self.stored(np.arange(self.shape[1]), 1)
-        return found._replace(loadings=found.loadings[cols], intercepts=found.intercepts[cols])
+        return found._replace(
+            loadings=found.loadings[cols], intercepts=found.intercepts[cols], rest=found.rest[cols]
+        )
 
     def fold_in(self, data: Observations, n_threads: int) -> Posterior:
         """The posterior of the rows of `data`, as more from the population."""
