@@ -3,14 +3,13 @@
 import math
 from collections.abc import Collection
 from numbers import Integral, Real
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from ._types import Floats, Indices, Labels, Shape, ValueRange
 
-Choice = TypeVar("Choice")
 
 #: The most rows or columns that anything storing a value per row or column accepts.
 MAX_SIDE = 10**8
