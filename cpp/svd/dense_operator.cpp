@@ -55,9 +55,15 @@ class DenseNormal final : public Normal<Scalar> {
 
   Index size() const override { return tall_.cols; }
   double cost() const override { return 2.6 * tall_.rows * tall_.cols; }
-  bool is_memory_bound() const override { return tall_.rows * size() * sizeof(Stored) > 16 << 20; }
   double forming_cost() const override { return 0.65 * tall_.rows * tall_.cols * tall_.cols; }
   Matrix<Scalar> form(Context& context) override { return gram<Scalar, Stored>(context, tall_); }
+
+  // Two registers' worth of arithmetic on each entry hides the wait for main memory.
+  Index block_width(Index count) const override {
+    const Index line = Normal<Scalar>::block_width(count);
+    const bool waits = tall_.rows * size() * sizeof(Stored) > 16 << 20 && count > line;
+    return waits ? std::max<Index>(line, 2 * simd::kLanes<Scalar>) : line;
+  }
 
   void apply_normal(Context& context, View<const Scalar> x, View<Scalar> out) override {
     std::vector<RowMatrix<Scalar>> strips;
@@ -133,6 +139,12 @@ class QuantizedNormal final : public Normal<float> {
   double forming_cost() const override { return 0.3 * tall_.rows * tall_.cols * tall_.cols; }
   Graininess graininess() const override { return copy_->graininess(); }
 
+  // The copy is so small that products one register wide do not wait for it.
+  Index block_width(Index count) const override {
+    const Index line = Normal::block_width(count);
+    return count > line ? line : simd::kLanes<float>;
+  }
+
   void apply_normal(Context& context, View<const float> x, View<float> out) override {
     if (!copy_) copy_.emplace(tall_.rows, size()).assign(context, tall_);
     copy_->apply_normal(context, x, out);
@@ -164,7 +176,7 @@ class DenseOperator final : public Operator<Scalar> {
       : Operator<Scalar>(matrix.rows, matrix.cols), matrix_(matrix), normal_(matrix) {}
 
   double cost() const override { return normal_.cost(); }
-  bool is_memory_bound() const override { return normal_.is_memory_bound(); }
+  Index block_width(Index count) const override { return normal_.block_width(count); }
   double forming_cost() const override { return normal_.forming_cost(); }
   double tail_share(Context& context, Index count) const override {
     return normal_.tail_share(context, count);

@@ -20,8 +20,9 @@ class Normal {
   // The time that one column of apply_normal takes, in multiply-adds of a large dense product.
   virtual double cost() const = 0;
 
-  // Whether a wider block lowers that time, by sharing the wait for memory.
-  virtual bool is_memory_bound() const { return false; }
+  // How many vectors to multiply at a time when `count` are wanted. A narrower block converges in
+  // fewer columns, and a wider one shares the wait for memory. By default, one cache line a row.
+  virtual Index block_width(Index /* count */) const { return 64 / sizeof(Scalar); }
 
   // out = AᵀA·x.
   virtual void apply_normal(Context& context, View<const Scalar> x, View<Scalar> out) = 0;

@@ -101,12 +101,13 @@ class Solver {
     return images;
   }
 
-  // One or two cache lines of each row, or room for the starting vectors and some random ones.
+  // What suits the products, or whole cache lines with room for the starting vectors and some
+  // random ones.
   template <class Work>
   Index block_width(const Normal<Work>& normal) const {
-    constexpr Index kLine = 64 / sizeof(Work);
-    const Index lines = normal.is_memory_bound() && missing() > kLine ? 2 : 1;
-    return round_up(std::max({start_.cols() + 4, least_block_, lines * kLine}), kLine);
+    const Index least = std::max(start_.cols() + 4, least_block_);
+    const Index suited = normal.block_width(missing());
+    return least <= suited ? suited : round_up(least, 64 / sizeof(Work));
   }
 
   // The length of the Krylov basis that a typical spectrum needs.
