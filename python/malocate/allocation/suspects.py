@@ -47,8 +47,10 @@ def suspects_in(ledger: Ledger) -> list[Suspect]:
             spread = np.sqrt(doubt + noise)
             spread = np.maximum(spread, np.median(spread) / 2 if len(part) else 0)
             distances = np.divide(distances, spread, out=np.zeros(len(part)), where=spread > 0)
-            scores[part] = np.maximum(scores[part], distances / max(_deviation(distances), 1))
-            expected[part] = mean
+            distances /= max(_deviation(distances), 1)
+            scores[part] = np.maximum(scores[part], distances)
+            # A fit that has followed a strange answer is not what makes it suspect.
+            expected[part] = np.where(distances > _DEVIATIONS, mean, expected[part])
     columns = sample.record_ids, items, sample.rows, sample.cols, sample.values, expected, scores
     found = (column[sample.paid & (scores > _DEVIATIONS)].tolist() for column in columns)
     name = ledger.market.name
