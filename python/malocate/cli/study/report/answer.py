@@ -64,7 +64,7 @@ def _errors(outcomes: Sequence[MarketResult]) -> Html:
     verdict = f"The error is {_percent(worst[0])} of the variance in {worst[2].market.name}"
     if len(known) > 1:
         median = float(np.median([found[0] for found in known]))
-        verdict += f", the hardest of {len(known):,} markets. The median is {_percent(median)}"
+        verdict += f", the most of {len(known):,} markets. The median is {_percent(median)}"
     ends = [number for found in known for number in found[:2] if math.isfinite(number)]
     scale = Scale(0, min(max(ends), max(1, worst[0])), ".1%" if max(ends) < 0.1 else ".0%")
     records = [

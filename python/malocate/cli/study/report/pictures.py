@@ -34,7 +34,7 @@ def pictures(result: Result, subjects: dict[str, set[str]]) -> Html:
         "is the model's standard error of a cell's estimate."
     )
     if len(outcomes) > _MOST_PICTURES:
-        order = ", the hardest first" * (result.goal == "cells")
+        order = ", the least known first" * (result.goal == "cells")
         key += f" {_MOST_PICTURES} of {len(outcomes):,} markets are shown{order}."
     shown = (_picture(x, result.goal, subjects[x.market.name]) for x in outcomes[:_MOST_PICTURES])
     return section("Estimates and doubt", remark(key), *shown)
