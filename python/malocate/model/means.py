@@ -7,11 +7,9 @@ import numpy as np
 
 from .._types import Floats, Indices
 from .calibration import normal_reach
-from .posterior import Posterior
+from .posterior import BLOCK, Posterior
 from .replicates import OwnCells
 
-#: Cells are evaluated in blocks of about this many, whose temporaries stay in the cache.
-_BLOCK = 1 << 16
 #: Where there are more cells than the first, a line's mean is corrected from evenly spaced ones,
 #: though never from fewer than the second.
 _MOST_CELLS, _FEWEST_PARTNERS = 10_000_000, 64
@@ -27,7 +25,7 @@ class Means(NamedTuple):
 
 def in_blocks(lines: Indices, partners: Indices) -> Iterator[tuple[slice, Indices, Indices]]:
     """All pairs of a line and a partner, a slice of the lines at a time."""
-    step = 1 + _BLOCK // len(partners)
+    step = max(BLOCK // len(partners), 1)
     for begin in range(0, len(lines), step):
         some = lines[begin : begin + step]
         yield slice(begin, begin + step), some.repeat(len(partners)), np.tile(partners, len(some))

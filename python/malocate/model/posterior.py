@@ -1,6 +1,8 @@
 """All that a fit has learnt of one market."""
 
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -17,6 +19,9 @@ from .likelihood import Likelihood
 from .low_rank import LowRank
 from .population import Population
 from .units import Units
+
+#: Cells are evaluated in blocks of this many, whose temporaries stay in the cache.
+BLOCK = 1 << 16
 
 
 class Moments(NamedTuple):
@@ -114,12 +119,20 @@ class Posterior:
     def predict(self, rows: Indices, cols: Indices) -> Floats:
         if self.is_linear:
             return self.likelihood.clip(self.mean.at(rows, cols), cols)
-        mean, doubt, noise = self.latent(rows, cols)
-        return self.likelihood.mean(mean, doubt + noise, self.stored(cols, 1))
+
+        def of_block(rows: Indices, cols: Indices) -> tuple[Floats]:
+            mean, doubt, noise = self.latent(rows, cols)
+            return (self.likelihood.mean(mean, doubt + noise, self.stored(cols, 1)),)
+
+        return _by_blocks(of_block, rows, cols)[0]
 
     def moments(self, rows: Indices, cols: Indices) -> Moments:
         """On the data's scale."""
-        return self._on_scale(self.stored(cols, 1), *self.latent(rows, cols))
+
+        def of_block(rows: Indices, cols: Indices) -> Moments:
+            return self._on_scale(self.stored(cols, 1), *self.latent(rows, cols))
+
+        return Moments(*_by_blocks(of_block, rows, cols))
 
     def expected(self, cols: Indices, mean: Floats, doubt: Floats, noisiness: Floats) -> Moments:
         """On the data's scale, for rows as in `beliefs` with this latent mean and doubt."""
@@ -146,6 +159,10 @@ class Posterior:
 
     def interval(self, rows: Indices, cols: Indices, confidence: float) -> tuple[Floats, Floats]:
         """For a new observation. It is stretched to hold the prediction, if need be."""
+        low, high = _by_blocks(partial(self._interval, confidence), rows, cols)
+        return low, high
+
+    def _interval(self, confidence: float, rows: Indices, cols: Indices) -> tuple[Floats, Floats]:
         mean, doubt, noise = self.latent(rows, cols)
         variance, stored = doubt + noise, self.stored(cols, 1)
         reach = self.calibration.reach(confidence) * np.sqrt(variance)
@@ -222,3 +239,14 @@ class Posterior:
             return data
         shape = data.shape[0], len(self.mean.right)
         return Observations(data.rows, self.stored(data.cols, 1), data.values, shape)
+
+
+def _by_blocks(
+    evaluate: Callable[[Indices, Indices], Sequence[Floats]], rows: Indices, cols: Indices
+) -> Sequence[Floats]:
+    if len(rows) <= BLOCK:
+        return evaluate(rows, cols)
+    parts = (
+        evaluate(rows[at : at + BLOCK], cols[at : at + BLOCK]) for at in range(0, len(rows), BLOCK)
+    )
+    return [np.concatenate(part) for part in zip(*parts, strict=True)]

@@ -59,7 +59,10 @@ def own_estimates(
     if repeats < _FEWEST_REPEATS:
         return None
     predictions, doubts, noises = posterior.moments(*np.divmod(keys, data.shape[1]))
+    # A level that is all but certain would make any other an endless surprise.
     units = np.sqrt(noises + doubts)
+    if len(posterior.likelihood.levels):
+        units[:] = units.mean() or 1
     residuals = (data.values - predictions[cells]) / units[cells]
     gaps = np.bincount(cells, residuals) / counts
     noise = float(np.sum((residuals - gaps[cells]) ** 2)) / repeats

@@ -17,6 +17,8 @@ from .view import View
 
 #: The sampler's cost grows with the square of the rank, and its gain over the quick fit does not.
 MOST_RANK = 96
+#: Up to this share of repeats pass for cells of their own, which spares sorting them.
+_FEW_REPEATS = 0.01
 #: Components beyond the quick fit's and half as many again.
 _SPARE = 4
 #: The rows' covariance is averaged over this many draws.
@@ -100,7 +102,8 @@ def _market(data: Observations, view: View, start: tuple[Floats, Floats], noise:
     is_probit = likelihood.link == "probit"
     ends = [*likelihood.bounds(data)] if is_probit else [view.scores(data).values]
     evidence = 0.0
-    if found.repeat_variance < (1e-20 if is_probit else np.inf):
+    has_repeats = len(data) > (1 + _FEW_REPEATS) * found.cells
+    if has_repeats and found.repeat_variance < (1e-20 if is_probit else np.inf):
         _, first, cells, counts = np.unique(
             cell_keys(data, False), return_index=True, return_inverse=True, return_counts=True
         )
