@@ -187,6 +187,7 @@ def multitrait(table: np.ndarray, markers: np.ndarray) -> tuple[list, float]:
 
 def wheat(bench: Bench) -> None:
     yields, markers = datasets.wheat(bench.data)
+    shuffled = np.random.default_rng(5).permutation(len(yields))
     count = round(0.3 * len(yields))
 
     def correlation(estimate: np.ndarray, hidden: np.ndarray) -> float:
@@ -201,12 +202,16 @@ def wheat(bench: Bench) -> None:
         key = f"BGLR on wheat, {name}, seed {seed}"
         theirs, seconds = bench.remembered(key, partial(multitrait, table, markers))
         scores = [correlation(estimate, hidden) for estimate in (ours.result.to_dense(), theirs)]
+        # Neighbours in the file are alike beyond their markers, and BGLR cannot use that.
+        blind = bench.complete(table[shuffled], rows=ma.Axis(len(table), markers[shuffled]))
+        scores.append(correlation(blind.to_dense()[shuffled.argsort()], hidden))
         return [*scores, covered(ours.result, yields, hidden).mean(), ours.seconds, seconds]
 
     for name, target in {"CV1": 0.46, "CV2": 0.66}.items():
         splits = [split(name, seed) for seed in range(bench.sized(4, 10))]
-        ours, theirs, hits, own, seconds = np.mean(splits, axis=0)
-        bench.report(f"wheat, {name}", "correlation", ours, {"BGLR": theirs}, at_least=target)
+        ours, theirs, blind, hits, own, seconds = np.mean(splits, axis=0)
+        beside = {"BGLR": theirs, "ours, lines shuffled": blind}
+        bench.report(f"wheat, {name}", "correlation", ours, beside, at_least=target)
         bench.report("", "90% coverage", hits, at_least=0.85, at_most=0.95)
         figure = f"BGLR's {format_seconds(seconds)} ÷ our {format_seconds(own)}"
         bench.report("", figure, seconds / own, at_least=5)

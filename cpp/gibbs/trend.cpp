@@ -18,27 +18,36 @@ struct NodeDraw {
   float square, count;
 };
 
-NodeDraw draw_independent(const Array& present, const Array& precisions, const Array& shifts,
-                          Variates& variates) {
-  const Array variances = (precisions + 1).inverse();
-  const Array means = shifts * variances;
-  Array values =
-      means + kOvershoot * (means - present) +
-      ((1 - kOvershoot * kOvershoot) * variances).sqrt() * variates.normals(shifts.size());
+// What the observations say of the nodes, and how far a draw is to overshoot from the present one.
+struct NodePull {
+  const Array &present, &precisions, &shifts;
+  float overshoot;
+
+  // From a normal with these means and variances, in which `from` is the present point.
+  Array relaxed(const Array& means, const Array& variances, const Array& from,
+                Variates& variates) const {
+    return means + overshoot * (means - from) +
+           ((1 - overshoot * overshoot) * variances).sqrt() * variates.normals(means.size());
+  }
+};
+
+NodeDraw draw_independent(const NodePull& pull, Variates& variates) {
+  const Array variances = (pull.precisions + 1).inverse();
+  Array values = pull.relaxed(pull.shifts * variances, variances, pull.present, variates);
   const float square = values.square().sum();
-  return {std::move(values), square, static_cast<float>(shifts.size())};
+  return {std::move(values), square, static_cast<float>(variances.size())};
 }
 
-// Filters forwards, and samples backwards.
-NodeDraw draw_linked(const Vector<float>& links, const Array& precisions, const Array& shifts,
-                     Variates& variates) {
+// Filters forwards, and samples backwards. Both are linear, so scaling the shifts scales the mean.
+NodeDraw draw_linked(const Vector<float>& links, const NodePull& pull, Variates& variates) {
   const Index size = links.size();
-  const Array novelty = 1 - links.array().square();
-  Array means(size), variances(size), values = variates.normals(size);
-  float mean = 0, variance = 1, square = 0;
+  const Array novelty = 1 - links.array().square(), shifts = (1 + pull.overshoot) * pull.shifts;
+  Array means(size), variances(size);
+  Array values = std::sqrt(1 - pull.overshoot * pull.overshoot) * variates.normals(size);
+  float mean = 0, variance = 1;
   for (Index at = 0; at < size; ++at) {
     const float ahead = links[at] * links[at] * variance + novelty[at];
-    const float kept = 1 / (1 + ahead * precisions[at]);
+    const float kept = 1 / (1 + ahead * pull.precisions[at]);
     means[at] = mean = kept * (links[at] * mean + ahead * shifts[at]);
     variances[at] = variance = kept * ahead;
   }
@@ -47,22 +56,28 @@ NodeDraw draw_linked(const Vector<float>& links, const Array& precisions, const 
     const float share = variances[at] / (link * link * variances[at] + fresh);
     values[at] = means[at] + share * link * (next - link * means[at]) +
                  std::sqrt(share * fresh) * values[at];
-    square += (next - link * values[at]) * (next - link * values[at]) / fresh;
     next = values[at], link = links[at], fresh = novelty[at];
   }
-  return {std::move(values), square + next * next, static_cast<float>(size)};
+  values -= pull.overshoot * pull.present;
+  Array steps = values;
+  steps.tail(size - 1) -= links.array().tail(size - 1) * values.head(size - 1);
+  const float square = (steps.square() / novelty).sum();
+  return {std::move(values), square, static_cast<float>(size)};
 }
 
 // Made-up observations of the present values raise every precision to the highest. The
 // coefficients of an orthonormal basis are then independent.
-NodeDraw draw_in_basis(const Term& term, const Array& present, const Array& precisions,
-                       const Array& shifts, Variates& variates) {
-  const float highest = precisions.maxCoeff();
-  const Array lack = highest - precisions;
-  const Array raised = shifts + lack * present + lack.sqrt() * variates.normals(lack.size());
+NodeDraw draw_in_basis(const Term& term, const NodePull& pull, Variates& variates) {
+  const auto in_basis = [&](const Array& values) -> Array {
+    return term.basis.transpose() * values.matrix();
+  };
+  const float highest = pull.precisions.maxCoeff();
+  const Array lack = highest - pull.precisions;
+  const Array raised =
+      pull.shifts + lack * pull.present + lack.sqrt() * variates.normals(lack.size());
   const Array variances = (highest + term.variances.array().inverse()).inverse();
-  const Array coefficients = (term.basis.transpose() * raised.matrix()).array() * variances +
-                             variances.sqrt() * variates.normals(variances.size());
+  const Array coefficients =
+      pull.relaxed(in_basis(raised) * variances, variances, in_basis(pull.present), variates);
   return {term.basis * coefficients.matrix(),
           (coefficients.square() / term.variances.array()).sum(),
           static_cast<float>(variances.size())};
@@ -221,10 +236,10 @@ void Trend::draw_part(Tie& tie, Part& part, Variates& variates) {
     }
   }
 
-  const NodeDraw drawn =
-      term.links.size() > 0   ? draw_linked(term.links, precisions, shifts, variates)
-      : term.basis.size() > 0 ? draw_in_basis(term, part.values, precisions, shifts, variates)
-                              : draw_independent(part.values, precisions, shifts, variates);
+  const NodePull nodes{part.values, precisions, shifts, part.values.isZero(0) ? 0 : kOvershoot};
+  const NodeDraw drawn = term.links.size() > 0   ? draw_linked(term.links, nodes, variates)
+                         : term.basis.size() > 0 ? draw_in_basis(term, nodes, variates)
+                                                 : draw_independent(nodes, variates);
   // Values that the data pin down would hold their gains in place, so the two trade scale.
   const auto chi_square = static_cast<float>(2 * variates.gamma(std::max(drawn.count / 2, 1.0f)));
   const float trade = std::clamp(std::sqrt(chi_square / drawn.square), 0.5f, 2.0f);

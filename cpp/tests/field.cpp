@@ -58,4 +58,13 @@ TEST(Field, FollowsTheKernelAroundASingleCell) {
   }
 }
 
+// The known cell keeps its spike, which its neighbours take for noise.
+TEST(Field, ASpikeBelongsToItsCellAlone) {
+  const auto kriged =
+      krige_table(kThreads, Matrix<double>::Ones(1, 3), 1000, {{0, 1}, 0, 1.0f, 1, 2.0f});
+  EXPECT_NEAR(kriged.means(0, 0), 3.0 / 4, 1e-3);
+  EXPECT_NEAR(kriged.means(1, 0), std::exp(-1.0) / 4, 1e-3);
+  EXPECT_NEAR(kriged.doubts[0], 3 - 9.0 / 4, 1e-3);
+}
+
 }  // namespace malocate

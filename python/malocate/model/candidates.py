@@ -2,17 +2,30 @@
 
 from collections.abc import Mapping, Sequence
 from functools import cache
+from typing import NamedTuple
 
 import numpy as np
 
-from ..data.sharing import shared_nodes
+from ..data.sharing import is_shared, shared_nodes
 from .plans import plan_alone, plan_jointly
 from .pool import Pool
 from .search import Runner
+from .stack import Stack
 from .structure import Structure, has_empty_lines
 from .table import Table
 from .trials import Candidate
 from .view import View, best_views, common_view
+
+#: Stacked, markets have components in common if the error grows by less than the first factor,
+#: and the rank goes less than the second share of the way to the sum of theirs.
+_RELATED_ERROR, _RELATED_RANK = 1.5, 0.6
+
+
+class Options(NamedTuple):
+    candidates: list[Candidate]
+    #: Where there is no candidate: the quick fits, to which the sampler could add nothing.
+    views: Sequence[View] = ()
+    has_borrowed: bool = False
 
 
 def candidates_for(
@@ -21,50 +34,52 @@ def candidates_for(
     structure: Structure,
     are_settled: bool,
     runner: Runner,
-) -> list[Candidate]:
-    """None, if the quick fits `are_settled` and have nothing to lend each other."""
-
+) -> Options:
     @cache
     def own_views(at: int) -> list[View]:
         return [plain[at]] if are_settled else best_views(tables[at], plain[at], runner)
 
-    candidates: list[Candidate] = []
-    may_part = len(plain) == len(tables)
-    if len(tables) > 1:
-        nodes = [shared_nodes([x.axes[side] for x in tables]) for side in (0, 1)]
-        pool = Pool.of(tables, plain, nodes, structure)
-        others = [at for at in plain if at not in pool.members]
-        ratios = []
-        links = () if are_settled else pool.links
-        for link in links if links == ("probit",) else ("identity", *links):
-            views = pool.views(link) | {at: own_views(at)[0] for at in others}
-            plan, error = plan_jointly(
-                tables, [views[at] for at in sorted(views)], nodes, structure, runner
-            )
-            candidates.append([plan])
-            ratios.append(error / _error_alone(tables, plain, views))
-        may_part &= ratios[0] > 1
-        if are_settled and may_part:
-            return []
-    if may_part:
-        candidates += (
+    def alone() -> list[Candidate]:
+        return [
             [plan_alone(table, view, structure) for table, view in zip(tables, views, strict=True)]
             for views in zip(*map(own_views, plain), strict=False)
-        )
-    if (
-        len(tables) == 1
-        and structure.is_smooth
-        and _bars_field(tables[0], own_views(0)[0], structure)
-    ):
-        view = plain[0]
-        if view.units.axis is not None:
-            view = best_views(tables[0], common_view(tables[0], None, runner), runner)[0]
-        # Units of their own would be guessed for lines never seen, which no held-out cell shows.
-        side = plain[0].units.axis
-        if side is not None and structure.ordered[side] and has_empty_lines(tables[0], side):
-            candidates = []
-        candidates.append([plan_alone(tables[0], view, structure)])
-    return candidates
+        ]
+
+    if len(tables) == 1:
+        return Options(_with_field(tables[0], plain[0], alone(), structure, runner))
+
+    nodes = [shared_nodes([x.axes[side] for x in tables]) for side in (0, 1)]
+    pool = Pool.of(tables, plain, nodes, structure)
+    others = {at: own_views(at)[0] for at in plain if at not in pool.members}
+    links = () if are_settled else pool.links
+    stacks = [
+        Stack.of(tables, [x for _, x in sorted((pool.views(link) | others).items())], nodes, runner)
+        for link in (links if links == ("probit",) else ("identity", *links))
+    ]
+    first, may_part = stacks[0], len(plain) == len(tables)
+    ratio = first.found.error / _error_alone(tables, plain, first.views)
+    if are_settled and may_part:
+        if ratio <= 1 and first.is_one_matrix and not all(map(is_shared, nodes)):
+            return Options([], list(map(first.part, plain)), has_borrowed=True)
+        if ratio > (_RELATED_ERROR if first.added_rank < _RELATED_RANK else 1):
+            return Options([], list(plain.values()))
+    joint: list[Candidate] = [[plan_jointly(tables, x, nodes, structure)] for x in stacks]
+    return Options(joint + alone() if may_part and ratio > 1 and not are_settled else joint)
+
+
+def _with_field(
+    table: Table, plain: View, candidates: list[Candidate], structure: Structure, runner: Runner
+) -> list[Candidate]:
+    """Adds one that can take a field, if the first cannot."""
+    if not (structure.is_smooth and _bars_field(table, candidates[0][0].views[0], structure)):
+        return candidates
+    if (side := plain.units.axis) is None:
+        return [*candidates, [plan_alone(table, plain, structure)]]
+    view = best_views(table, common_view(table, None, runner), runner)[0]
+    common = [plan_alone(table, view, structure)]
+    # Units of their own would be guessed for lines never seen, which no held-out cell shows.
+    is_guess = structure.ordered[side] and has_empty_lines(table, side)
+    return [common] if is_guess else [*candidates, common]
 
 
 def _bars_field(table: Table, view: View, structure: Structure) -> bool:
@@ -75,7 +90,7 @@ def _bars_field(table: Table, view: View, structure: Structure) -> bool:
 
 
 def _error_alone(
-    tables: Sequence[Table], plain: Mapping[int, View], views: Mapping[int, View]
+    tables: Sequence[Table], plain: Mapping[int, View], views: Sequence[View]
 ) -> float:
     """The quick fits' expected error, in the standard units of `views`."""
     errors = []

@@ -28,7 +28,8 @@ SCHEDULES = {
 #: The share of each cell beyond which a fit has barely enough of them.
 _TIGHT = 0.65
 #: Where markets have fewer observations than this, the strengths of sharing and of features are
-#: slow to settle and sweeps are cheap, so the chain is so many times longer.
+#: slow to settle and sweeps are cheap, so the chain is so many times longer. With features and
+#: fewer observations still, it is up to so many times longer again.
 _SMALL_MARKET, _PATIENCE = 8000, 3
 #: Latent values behind 0 and 1 move slowly too. Below this many, their chain is lengthened.
 _LARGE_BINARY = 200_000
@@ -68,10 +69,12 @@ def fit_group(
     if is_alone and (is_fast or are_settled):
         return [_finished(tables[0], seen[0], normal_posterior(tables[0], seen[0]))]
 
-    candidates = candidates_for(tables, seen, structure, are_settled, searcher)
+    candidates, quick, has_borrowed = candidates_for(tables, seen, structure, are_settled, searcher)
     if not candidates:
-        pairs = zip(tables, seen.values(), strict=True)
-        return [_finished(table, view, normal_posterior(table, view)) for table, view in pairs]
+        return [
+            _finished(x, view, replace(normal_posterior(x, view), has_borrowed=has_borrowed))
+            for x, view in zip(tables, quick, strict=True)
+        ]
     if any(len(term.links) for term in candidates[0][0].terms):
         structure = structure._replace(is_smooth=True)
     schedules = SCHEDULES["steering" if is_fast else method]
@@ -110,6 +113,10 @@ def _lengthened(
     size = sum(len(table.data) for table in tables) / len(tables)
     is_joint = len(candidate) < len(tables) or any(structure.described)
     patience = _PATIENCE if is_joint and size < _SMALL_MARKET else 1.0
+    if method == "auto" and any(structure.described):
+        patience = min(
+            max(patience, _PATIENCE * _SMALL_MARKET / (size * len(tables))), _PATIENCE**2
+        )
     if method == "auto" and any(len(table.likelihood.levels) == 2 for table in tables):
         patience = min(max(patience, (_LARGE_BINARY / size) ** 0.5), _PATIENCE + 1)
     return Schedule(

@@ -5,18 +5,13 @@ from collections.abc import Sequence
 import numpy as np
 
 from .._types import Floats, Indices
-from ..data.sharing import is_shared
-from .pool import stacked
 from .sampling import Plan, with_spare_components
-from .search import Runner
+from .stack import Stack
 from .structure import Structure, shows_order
 from .table import Table
 from .terms import Term, pattern_term, side_terms
 from .view import View
 
-#: The stacked fit grows for about this many rounds. Sampling costs the square of its rank, and
-#: markets that need more share little.
-_STACKED_ROUNDS = 12
 #: Latent values vary more than the levels that they are rounded to, and leave less to noise.
 _PROBIT_GAIN, _LEAST_PROBIT_NOISE = 1.15, 0.05
 
@@ -27,34 +22,23 @@ def plan_alone(table: Table, view: View, structure: Structure) -> Plan:
         terms += side_terms(side, [axis], [np.arange(axis.size)], structure)
         if (features := view.found.features[side]).size:
             terms.append(pattern_term(side, features))
-    start = with_spare_components(view.found.mean.coordinates(), min(table.data.shape))
-    start, noise = _for_link(view, start, view.found.noise)
+    rows, cols = view.found.mean.coordinates()
+    fewest = min(table.data.shape)
+    if any(structure.described):
+        # A chain that starts with a component for every line has no noise, and barely moves.
+        # Spare ones may go that far, since features tell them from noise.
+        kept, fewest = max(2 * fewest // 3, 1), 3 * fewest // 2 + 1
+        rows, cols = rows[:, :kept], cols[:, :kept]
+    start, noise = _for_link(view, with_spare_components((rows, cols), fewest), view.found.noise)
     is_plain = not structure and view.likelihood.link != "probit"
     return Plan([view], [start], [noise], terms, is_plain)
 
 
 def plan_jointly(
-    tables: Sequence[Table],
-    views: Sequence[View],
-    nodes: Sequence[Sequence[Indices]],
-    structure: Structure,
-    runner: Runner,
-) -> tuple[Plan, float]:
-    """One model of all the markets, and the error of the stacked quick fit that it starts from.
-
-    That fit joins the markets along one shared side, so that their components correspond.
-    """
-    scores = {at: view.scores(tables[at].data) for at, view in enumerate(views)}
-    rounds = _STACKED_ROUNDS + max(view.found.factors[0].shape[1] for view in views) // 4
-    stacks = []
-    for side in (0, 1):
-        if is_shared(nodes[side]):
-            ends = np.cumsum([len(x) for x in nodes[1 - side]])
-            apart = np.split(np.arange(ends[-1]), ends[:-1])
-            places = (nodes[0], apart) if side == 0 else (apart, nodes[1])
-            stacks.append((runner.search(stacked(scores, places), None, max_rounds=rounds), places))
-    found, places = min(stacks, key=lambda stack: stack[0].error)
-
+    tables: Sequence[Table], stack: Stack, nodes: Sequence[Sequence[Indices]], structure: Structure
+) -> Plan:
+    """One model of all the markets. It starts from the `stack`, whose components correspond."""
+    views, found, places = stack
     rows, cols = with_spare_components(found.mean.coordinates(), min(map(len, found.factors)))
     starts, noises = zip(
         *(
@@ -75,7 +59,7 @@ def plan_jointly(
         for side in (0, 1)
         for term in side_terms(side, [x.axes[side] for x in tables], nodes[side], structure)
     ]
-    return Plan(views, starts, noises, terms), found.error
+    return Plan(views, starts, noises, terms)
 
 
 def _for_link(

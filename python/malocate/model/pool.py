@@ -9,6 +9,7 @@ import numpy as np
 from .._types import Indices
 from ..data.observations import Observations
 from .likelihood import TELLING, Likelihood, curved_links, with_link
+from .stack import stacked
 from .structure import Structure
 from .survey import Survey
 from .table import Table
@@ -83,15 +84,6 @@ class Pool(NamedTuple):
             own_units = Units(units.axis, units.centres[lines], units.scales[lines])
             views[at] = View(likelihood, own_units, view.found)
         return views
-
-
-def stacked(parts: Mapping[int, Observations], places: Sequence[Sequence[Indices]]) -> Observations:
-    """One matrix, in which each market's rows and columns lie at its `places`."""
-    rows = np.concatenate([places[0][at][part.rows] for at, part in parts.items()])
-    cols = np.concatenate([places[1][at][part.cols] for at, part in parts.items()])
-    n_rows, n_cols = (max(int(lines.max()) for lines in side) + 1 for side in places)
-    values = np.concatenate([part.values for part in parts.values()])
-    return Observations(rows, cols, values, (n_rows, n_cols))
 
 
 def _tells(table: Table) -> bool:

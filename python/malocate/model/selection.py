@@ -43,21 +43,17 @@ def select(
             (trial for trial in trials if len(trial.candidate) == 1),
             key=lambda trial: sum(map(_surprise, trial.splits, trial.laws, strict=True)),
         )
-        gains = _squares(likeliest) - _squares(best)
-        if gains.sum() < CLEAR * math.sqrt(gains @ gains):
-            best = likeliest
+        best = best if _is_clearly_better(best, likeliest) else likeliest
     if not (structure.is_smooth or share_cells(tables)):
         return best
     # The probit link takes no field. A group's candidates differ too little for each to try one.
-    takers = [
-        trial
-        for trial in (best, *(x for x in trials if x is not best))
-        if all(split.view.likelihood.link != "probit" for split in trial.splits)
-    ]
+    takers = sorted((x for x in trials if not _has_levels(x)), key=lambda x: x is not best)
     for trial in takers[: 1 if len(tables) > 1 else None]:
         smoothed = _smoothed(trial, structure, runner.n_threads)
         if smoothed and (trial is best or _loss(smoothed) < _loss(best)):
-            best = smoothed
+            best = (
+                best if _has_levels(best) and not _is_clearly_better(smoothed, best) else smoothed
+            )
     return best
 
 
@@ -102,6 +98,15 @@ def _smoothed(trial: Trial, structure: Structure, n_threads: int) -> Trial | Non
     return trial._replace(
         laws=list(map(Split.law, trial.splits, smooth, strict=True)), smoothing=smoothing
     )
+
+
+def _has_levels(trial: Trial) -> bool:
+    return any(split.view.likelihood.link == "probit" for split in trial.splits)
+
+
+def _is_clearly_better(trial: Trial, rival: Trial) -> bool:
+    gains = _squares(rival) - _squares(trial)
+    return bool(gains.sum() > CLEAR * math.sqrt(gains @ gains))
 
 
 def _loss(trial: Trial) -> float:
