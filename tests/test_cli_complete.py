@@ -1,6 +1,8 @@
 import json
+import re
 import subprocess
 import sys
+from pathlib import Path
 
 import malocate as ma
 import numpy as np
@@ -61,6 +63,22 @@ def test_several_files_learn_from_each_other_by_label():
         return np.mean((filled.loc["thin"].loc[FRAME.index] - 2 * TRUTH) ** 2)
 
     assert error() < error("--no-share") / 2
+
+
+def test_means_keep_their_digits_beside_a_large_column():
+    table = (FRAME / 100 + 0.28).assign(q0=1e9 * (FRAME["q0"] + 9))
+    table.to_csv("in.csv")
+    assert main(["complete", "in.csv", "-o", "out.csv", "--col-means"]) == 0
+    np.testing.assert_allclose(pd.read_csv("out.csv")["plain_mean"], table.mean(), rtol=1e-5)
+
+
+def test_means_are_shown_as_finely_as_they_are_known(capsys):
+    (FRAME / 10 + 181).to_csv("in.csv")
+    Path("a.toml").write_text('budget = 99\ngoal = "col_means"\n[[market]]\ndata = "in.csv"')
+    for command in ("init a.study a.toml", "export a.study --col-means", "report a.study -o a.htm"):
+        assert main(["study", *command.split()]) == 0
+    for text in capsys.readouterr().out, Path("a.htm").read_text("utf-8"):
+        assert re.search(r"q1\D+18[01]\.\d\d", text)
 
 
 def test_rows_without_any_value_are_pointed_out(capsys):

@@ -3,6 +3,7 @@
 import argparse
 import math
 from collections.abc import Iterator, Mapping, Sequence
+from decimal import Decimal
 from typing import Any
 
 import numpy as np
@@ -23,6 +24,7 @@ type Finding = dict[str, Column]
 CONFIDENCE = 0.95
 # More features than this are markers or embeddings, which nobody wants beside each table.
 _MOST_KEPT = 200
+_MOST_DECIMALS = 9
 
 
 def add_finding_options(forms: argparse._MutuallyExclusiveGroup) -> None:
@@ -63,6 +65,12 @@ def typical_margin(low: Floats, high: Floats) -> float:
     return 0.0 if (widths == 0).any() else math.nan
 
 
+def decimals_for(margin: float) -> int | None:
+    """Those that show two digits of a margin; None where fixed decimals would not do."""
+    decimals = 1 - math.floor(math.log10(margin)) if 0 < margin < math.inf else None
+    return max(decimals, 0) if decimals is not None and abs(decimals) <= _MOST_DECIMALS else None
+
+
 def kept_features(market: Market) -> dict[str, Column]:
     """The rows' features, which go beside an imputed table unless they are as many as markers."""
     features = market.axes[0].features
@@ -78,7 +86,7 @@ def deliver(findings: Sequence[Finding], args: argparse.Namespace) -> None:
     elif args.json:
         print_json({"lines": list(records_of(table))})
     else:
-        print_table(list(records_of(table)))
+        print_table([_to_its_margin(record) for record in records_of(table)])
 
 
 def records_of(table: Mapping[str, Column]) -> Iterator[dict[str, Any]]:
@@ -89,6 +97,14 @@ def records_of(table: Mapping[str, Column]) -> Iterator[dict[str, Any]]:
         for column in table.values()
     )
     return (dict(zip(table, line, strict=True)) for line in zip(*cells, strict=True))
+
+
+def _to_its_margin(record: dict[str, Any]) -> dict[str, Any]:
+    """Three digits would not tell day 181.2 from day 181.4."""
+    decimals = decimals_for((record["high"] - record["low"]) / 2)
+    style = ".6g" if decimals is None else f"z.{decimals}f"
+    means = (key for key in ("estimate", "low", "high", "plain_mean") if math.isfinite(record[key]))
+    return record | {key: Decimal(format(record[key], style)) for key in means}
 
 
 def _finding(

@@ -48,9 +48,13 @@ def label_texts(labels: Labels | None, size: int) -> list[str]:
 
 
 def rounded(estimates: Floats) -> Floats:
-    """Without the digits below a millionth of the spread of a cell's row and of its column."""
+    """Without the digits below a millionth of the spread of a cell's row and of its column.
+
+    A vector's entries may each have a unit of their own, so their sizes count as spreads too.
+    """
     with np.errstate(all="ignore"):
         spreads = [np.std(estimates, axis, keepdims=True) for axis in range(estimates.ndim)[-2:]]
+        spreads += [abs(estimates)] * (estimates.ndim == 1)
         # A line without spread, such as a single cell, says nothing about digits.
         places = (np.where(s > 0, _DIGITS - np.floor(np.log10(s)), -np.inf) for s in spreads)
         digits = reduce(np.maximum, places)

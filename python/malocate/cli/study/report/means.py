@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from ...findings import typical_margin
+from ...findings import decimals_for, typical_margin
 from .markup import Label, Scale, figure
 
 #: One line of a finding.
@@ -21,12 +21,14 @@ def charted(
     lines: Sequence[Line], keys: Sequence[str], marked: Collection[str] = ()
 ) -> list[Shown]:
     """Lines in one unit, with a bar each. They start with `keys`, and `marked` rows stand out."""
-    style = _style(lines)
-    scale = _scale(lines, style)
+    margin = typical_margin(*np.array([[x[key] for x in lines] for key in ("low", "high")]))
+    scale = _scale(lines, margin)
     records = []
     for line, start in zip(lines, _starts(lines, keys), strict=True):
         if line.get("row") in marked:
             start["row"] = Label(f"{line['row']} ◀")
+        # Lines show alike, unless one is so much finer that it would lose its digits.
+        style = _style(min(margin, 10 * _margin(line) or margin))
         bar = scale.bar(*(line[key] for key in ("estimate", "low", "high", "plain_mean")))
         records.append(start | _mean(line, style) | {scale.heading(): bar} | _rest(line, style))
     return records
@@ -35,22 +37,22 @@ def charted(
 def listed(lines: Sequence[Line], keys: Sequence[str]) -> list[Shown]:
     """Lines in units of their own."""
     return [
-        start | _mean(line, _style([line])) | _rest(line, _style([line]))
+        start | _mean(line, style := _style(_margin(line))) | _rest(line, style)
         for line, start in zip(lines, _starts(lines, keys), strict=True)
     ]
 
 
 def with_interval(line: Line) -> str:
-    shown = _mean(line, _style([line]))
+    shown = _mean(line, _style(_margin(line)))
     return shown["mean"] if line["low"] == line["high"] else "{mean} ({interval})".format(**shown)
 
 
-def _scale(lines: Sequence[Line], style: str) -> Scale:
+def _scale(lines: Sequence[Line], margin: float) -> Scale:
     """Covers the estimates and their intervals, but for those so wide as to squash the others."""
     estimate, low, high = np.array([[x[key] for x in lines] for key in ("estimate", "low", "high")])
-    reach = _WIDEST_ON_SCALE * typical_margin(low, high)
+    reach = _WIDEST_ON_SCALE * margin
     ends = np.fmax(low, estimate - reach), np.fmin(high, estimate + reach)
-    return Scale.covering(np.concatenate([estimate, *ends]), style)
+    return Scale.covering(np.concatenate([estimate, *ends]), _style(margin))
 
 
 def _starts(lines: Sequence[Line], keys: Sequence[str]) -> list[Shown]:
@@ -90,8 +92,9 @@ def _chance(share: float) -> str:
     return "<1%" if 0 < share < 0.01 else ">99%" if 0.99 < share < 1 else f"{share:.0%}"
 
 
-def _style(lines: Sequence[Line]) -> str:
-    """The format that shows two digits of a typical margin."""
-    margin = typical_margin(*np.array([[x[key] for x in lines] for key in ("low", "high")]))
-    decimals = 1 - math.floor(math.log10(margin)) if margin > 0 else math.inf
-    return f"z,.{max(decimals, 0)}f" if -9 <= decimals <= 6 else ".4g"
+def _margin(line: Line) -> float:
+    return (line["high"] - line["low"]) / 2
+
+
+def _style(margin: float) -> str:
+    return ".4g" if (decimals := decimals_for(margin)) is None else f"z,.{decimals}f"
