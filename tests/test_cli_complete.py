@@ -81,6 +81,16 @@ def test_means_are_shown_as_finely_as_they_are_known(capsys):
         assert re.search(r"q1\D+18[01]\.\d\d", text)
 
 
+@pytest.mark.filterwarnings("default::malocate.DataWarning")
+def test_a_code_for_gaps_harms_no_estimate_and_gets_its_remedy(capsys):
+    coded = np.random.default_rng(1).random(TRUTH.shape) < 0.03
+    FRAME.mask(coded, -999).to_csv("in.csv")
+    for remedy, filled in ([], ~SEEN & ~coded), (["--missing=-999"], ~SEEN | coded):
+        assert main(["complete", "in.csv", "-o", "out.npy", *remedy]) == 0
+        assert np.mean((np.load("out.npy") - TRUTH)[filled] ** 2) < 0.05
+        assert ("--missing=-999 fills it" in capsys.readouterr().err) == (not remedy)
+
+
 def test_rows_without_any_value_are_pointed_out(capsys):
     FRAME.reindex([*FRAME.index, "099"]).to_csv("in.csv")
     main(["complete", "in.csv", "-o", "out.csv"])

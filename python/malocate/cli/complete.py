@@ -149,6 +149,11 @@ def _judged(
         f"{market.name}: {data.shape[0]:,}×{data.shape[1]:,} from {len(data):,}{kind} values"
         f"{averaged}; {verdict}"
     )
+    if fit and fit.wild:
+        note(
+            f"{market.name}: wild values stay in the table and count towards its error; if "
+            f"{fit.wild.values[0]:.15g} marks a gap, --missing={fit.wild.values[0]:.15g} fills it"
+        )
     if error:
         _warn_of_empty_lines(market, data)
     return {
