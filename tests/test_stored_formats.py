@@ -1,6 +1,7 @@
 """Files written by a release must open, whole, in every later one."""
 
 import datetime
+import json
 import math
 import shutil
 from pathlib import Path
@@ -65,3 +66,24 @@ def test_study_version_1_is_upgraded_whole_by_its_first_change(tmp_path):
     while requests := study.ask(30):
         study.tell_all({x.id: np.sin(x.rows + x.cols) for x in requests})
     assert all(math.isfinite(x.error.guaranteed) for x in study.result().values())
+
+
+def test_study_version_2(tmp_path):
+    study = ma.Study.open(shutil.copy(STORED / "study-2.sqlite", tmp_path))
+    forms, shops, past = study.markets.values()
+    assert forms.axes[1] is shops.axes[1] is past.axes[1]
+    assert forms.col_labels == ("007", "NA", "Île", 7, ("a", 1))
+    assert forms.axes[1].positions.tolist() == [0, 1, 2, 4, 8]
+    assert (forms.row_labels, forms.row_limit, forms.one_visit) == (tuple("abcdefghi"), 4, True)
+    assert forms.required.sum(axis=0).tolist() == [9, 0, 0, 0, 0]
+    assert (shops.kind, shops.col_limit.tolist(), past.askable) == ("real", [9] * 4 + [20], False)
+    assert (study.options.p, study.options.loss, study.budget) == (2, "relative", 80)
+    assert study.supplied()["past"][0].values.sum() == pytest.approx(10.5)
+    requests = study.requests()
+    assert {x.status for x in requests} == {"closed", "cancelled", "open"}
+    np.testing.assert_equal([x.new for x in requests[0].corrections], [0.25, math.nan])
+
+    figures = [[x.error.upper, *x.completion.interval(1, 2)] for x in study.result().values()]
+    np.testing.assert_allclose(figures, json.loads((STORED / "study-2.json").read_text()))
+    study.tell_all({x.id: np.zeros(len(x)) for x in study.pending()})
+    assert study.ask(10)

@@ -16,6 +16,7 @@ CALLS = {
     "ask": 6, "tell": 7, "tell_part": 2, "tell_nothing": 1, "close": 1, "cancel": 1, "correct": 1,
     "add": 1, "add_rows": 0.5, "add_market": 0.5, "raise_budget": 0.5, "reopen": 1, "result": 1.5,
 }  # fmt: skip
+GOALS = {2: {"goal": "row_means"}, 5: {"goal": "best_rows", "top": 3}, 7: {"goal": "col_means"}}
 
 
 class Driver:
@@ -26,9 +27,10 @@ class Driver:
         self.truths, self.issued, self.looks = {}, [], []
         target = 1e-9 if seed % 3 == 0 else None
         markets = [self.new_market() for _ in range(2)]
-        self.study = ma.Study.create(
-            path, markets, 220, method="fast", target_error=target, random_state=seed, n_threads=1
-        )
+        if seed % 2:
+            markets.append(self.new_market(askable=False))
+        options = GOALS.get(seed, {}) | {"target_error": target, "random_state": seed}
+        self.study = ma.Study.create(path, markets, 220, method="fast", n_threads=1, **options)
 
     def run(self):
         odds = np.array(list(CALLS.values())) / sum(CALLS.values())
@@ -37,10 +39,11 @@ class Driver:
             self.check_accounts()
         return self
 
-    def new_market(self):
+    def new_market(self, askable=True):
         name = f"m{len(self.truths)}"
         self.truths[name] = np.tanh(low_rank_matrix((99, COLS), 2, random_state=self.rng))
         terms = self.rng.choice([{}, {}, {}, {"row_limit": 8}, {"col_limit": 9}])
+        terms = terms | {"askable": askable}
         shared = {"col_labels": "abcdefghijkl"} if self.rng.random() < 0.7 else {}
         repeatable = bool(self.rng.integers(2))
         return ma.Market(name, (ROWS, COLS), (-3, 3), repeatable=repeatable, **terms, **shared)

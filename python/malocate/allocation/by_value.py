@@ -159,7 +159,7 @@ def _odds(lasting: Floats, fading: Floats, lines: list[_Lines], count: int) -> F
         left = (lines[0].left_after(odds) + lines[1].left_after(odds)) / 2
         worth = lasting + fading * left**2
         rates = (worth / worth.max()).astype(np.float32) ** _GREED
-        odds += (_capped(rates, count) - odds) / (1.5 + step / 2)
+        odds += (_capped(rates, count) - odds) / (1 + step)
     return (1 - _BLIND_SHARE) * odds + _BLIND_SHARE * count / len(odds)
 
 
