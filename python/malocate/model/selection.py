@@ -37,13 +37,10 @@ def select(
         return Trial(candidates[0], [], [])
     best = min(trials, key=_loss)
     if len(tables) > 1 and len(trials) > 1:
-        # A few large values decide a squared error, so it overrules the likelihood only if clear.
+        # A few large values decide a squared error, so it overrules the likelihood only by a lead.
         # Joint models come first, and need more than a trial's short chain to show their worth.
-        likeliest = min(
-            (trial for trial in trials if len(trial.candidate) == 1),
-            key=lambda trial: sum(map(_surprise, trial.splits, trial.laws, strict=True)),
-        )
-        best = best if _is_clearly_better(best, likeliest) else likeliest
+        likeliest = _likeliest([trial for trial in trials if len(trial.candidate) == 1])
+        best = best if _lead(best, likeliest) > 1 else likeliest
     if not (structure.is_smooth or share_cells(tables)):
         return best
     # The probit link takes no field. A group's candidates differ too little for each to try one.
@@ -51,9 +48,7 @@ def select(
     for trial in takers[: 1 if len(tables) > 1 else None]:
         smoothed = _smoothed(trial, structure, runner.n_threads)
         if smoothed and (trial is best or _loss(smoothed) < _loss(best)):
-            best = (
-                best if _has_levels(best) and not _is_clearly_better(smoothed, best) else smoothed
-            )
+            best = best if _has_levels(best) and _lead(smoothed, best) < CLEAR else smoothed
     return best
 
 
@@ -100,13 +95,25 @@ def _smoothed(trial: Trial, structure: Structure, n_threads: int) -> Trial | Non
     )
 
 
+def _likeliest(trials: Sequence[Trial]) -> Trial:
+    """For counts the root, as the likelihood is won on the small ones, which weigh least."""
+    for trial in trials:
+        if all(
+            (x.view.likelihood.kind, x.view.likelihood.link) == ("count", "sqrt")
+            for x in trial.splits
+        ):
+            return trial
+    return min(trials, key=lambda x: sum(map(_surprise, x.splits, x.laws, strict=True)))
+
+
 def _has_levels(trial: Trial) -> bool:
     return any(split.view.likelihood.link == "probit" for split in trial.splits)
 
 
-def _is_clearly_better(trial: Trial, rival: Trial) -> bool:
+def _lead(trial: Trial, rival: Trial) -> float:
+    """In standard errors."""
     gains = _squares(rival) - _squares(trial)
-    return bool(gains.sum() > CLEAR * math.sqrt(gains @ gains))
+    return float(gains.sum() / math.sqrt(gains @ gains or 1))
 
 
 def _loss(trial: Trial) -> float:

@@ -36,8 +36,9 @@ _LEAST_NUGGET = 1e-4
 _NO_REACH = -7.0
 #: Kriged residuals that agree with held-out ones by fewer standard errors are not worth a search.
 _PROMISING = 3.0
-#: Where less than this share of the fit is kept, the field is the picture and not its residue.
-_PICTURE_TRUST = 0.6
+#: Where what is kept of the fit explains less than this share of the scores, the field is the
+#: picture and not a residue, and is kept unless it clearly does harm.
+_PICTURE_SHARE = 0.4
 
 
 class Trial(NamedTuple):
@@ -62,7 +63,8 @@ class _Attempt(NamedTuple):
     #: On each held-out cell.
     losses: Floats
     logs: Floats
-    tuning: Tuning
+    kernel: Kernel | None
+    trust: float
     #: How far the kriged residuals agree with the held-out ones, in standard errors.
     promise: float
 
@@ -94,18 +96,22 @@ def tune(
         products = residuals * (kriged @ [1, -trust])
         promise = products.sum() / math.sqrt(products @ products or 1)
         losses = np.abs(slopes * (scores - best * fitted)) ** _POWER
-        return _Attempt(losses, logs, Tuning(kernel, best), promise)
+        return _Attempt(losses, logs, kernel, best, promise)
 
     starts = list(map(attempt, _starts(trials[0].cells, is_smooth, is_common)))
-    enough = (1 - _WORTHWHILE) * np.mean(np.abs(slopes * residuals) ** _POWER)
+    alone = _Attempt(np.abs(slopes * residuals) ** _POWER, np.empty(0), None, trust, 0.0)
+    enough = (1 - _WORTHWHILE) * alone.losses.mean()
+    explained = 1 - (residuals @ residuals) / (np.square(wanted[:, 0]).sum() or 1)
+    is_picture = is_smooth and starts[-1].trust * explained < _PICTURE_SHARE
+    is_picture = is_picture and starts[-1].unless(alone) is not alone
+    if not is_picture and all(x.losses.mean() > enough and x.promise < _PROMISING for x in starts):
+        return None
     # A start is left only for a clear gain, since few cells often decide the error.
-    best = starts[-1] if starts[-1].tuning.trust < _PICTURE_TRUST else starts[0]
+    best = starts[-1 if is_picture else 0]
     for start in starts:
         best = best.unless(start)
-    if all(x.losses.mean() > enough and x.promise < _PROMISING for x in starts):
-        return None
 
-    is_flat = bool(best.tuning.kernel.row_reach)
+    is_flat = math.isfinite(best.logs[0])
     moves = [_NUGGET]
     if is_smooth:
         moves = [_SCALE, *[_STRETCH] * is_flat, _NUGGET, _SPIKE if is_common else _SMOOTHNESS]
@@ -118,8 +124,12 @@ def tune(
                 break
     if is_flat:
         edged = attempt(best.logs, _ELONGATION)
-        best = edged.unless(best) if best.tuning.trust < _PICTURE_TRUST else best.unless(edged)
-    return best.tuning if best.losses.mean() < enough else None
+        best = edged.unless(best) if is_picture else best.unless(edged)
+    if is_picture and not is_common:
+        best = best.unless(alone)
+    elif best.losses.mean() > enough:
+        best = alone
+    return best.kernel and Tuning(best.kernel, best.trust)
 
 
 def _starts(cells: Cells, is_smooth: bool, is_common: bool) -> Floats:
