@@ -83,9 +83,7 @@ Estimate export_estimate(const Problem& problem, const Model& model) {
     const Side& own = model.sides[side];
     const Layout& layout = problem.sides[side];
     const RowMatrix<double> factors = std::sqrt(problem.scale) * with_offsets(model, side);
-    // Where the pattern is informative, an empty row is most like the least observed ones.
-    const Index alike = own.features.size() > 0 ? own.size / 4 : own.size;
-    const Eigen::RowVectorXd typical = factors.bottomRows(alike).colwise().mean();
+    const Eigen::RowVectorXd typical = factors.colwise().mean();
     estimate.factors[side] = typical.replicate(layout.full_size, 1);
     estimate.doubts[side].setConstant(layout.full_size, unit * prior_doubt(model, side));
     estimate.noise_scales[side].setOnes(layout.full_size);

@@ -39,7 +39,7 @@ struct Estimate {
 // Sets the level, noise and components.
 void import_start(const Start& start, const Problem& problem, Model& model);
 
-// Offsets become components, and empty rows take the mean of rows like them.
+// Offsets become components, and empty rows take the mean of the others.
 Estimate export_estimate(const Problem& problem, const Model& model);
 
 }  // namespace malocate::bayes

@@ -21,6 +21,18 @@ constexpr double kTolerance = 0.005, kToleranceWithScales = 0.015;
 constexpr double kSlowGain = 0.03, kWildKurtosis = 20;
 // Unevenness must pass the first to be learnt at all, and counts as none below the second.
 constexpr double kClearlyUneven = 0.06, kEven = 0.03;
+// A fit answers for at least this share of its error, so that one which finds nothing can stop.
+constexpr double kLeastAnswered = 0.2;
+// The more of each cell a fit absorbs, the worse its conditioning, and the more over-relaxation
+// pays.
+constexpr double kLeastRelaxation = 1.1, kMostRelaxation = 1.8;
+// Residuals that keep less than this share of each cell say little of the noise.
+constexpr double kLeastKept = 0.35;
+// Normal residuals stay below this kurtosis, give or take the second over √cells: four errors.
+constexpr double kNormalKurtosis = 3.3, kKurtosisChance = 20;
+// The largest singular value of noise rises as the components confine the residuals to fewer
+// dimensions, by this power of the share left. It is measured, and −1 bounds it.
+constexpr double kConfinement = -0.7;
 
 class Estimator {
  public:
@@ -70,12 +82,12 @@ class Estimator {
     }
     const bool converged = search();
     const bool clear = prune(model_);
-    sweep(3, 1.2);
+    sweep(3, kLeastRelaxation);
     Estimate estimate = export_estimate(problem_, model_);
     estimate.converged = converged;
-    const double normal = 3.3 + 20 / std::sqrt(static_cast<double>(problem_.cells));
-    // A fit that absorbs most of each cell leaves residuals that say little of the noise.
-    const bool plain_noise = model_.kept < 0.35 || (!is_uneven() && kurtosis_ < normal);
+    const double normal =
+        kNormalKurtosis + kKurtosisChance / std::sqrt(static_cast<double>(problem_.cells));
+    const bool plain_noise = model_.kept < kLeastKept || (!is_uneven() && kurtosis_ < normal);
     estimate.textbook = model_.noise < 10 * kNoiseFloor || (clear && plain_noise);
     return estimate;
   }
@@ -90,30 +102,22 @@ class Estimator {
   bool search() {
     constexpr double kUnknown = std::numeric_limits<double>::infinity();
     double least_error = kUnknown;
-    Index most_found = 0;
     for (int round = 0, stalled = 0; round < assumptions_.max_rounds; ++round) {
       done_ = round / (round + 8.0);
       renew_probes(model_, problem_.cells, random_);
-      // The more of each cell the fit absorbs, the worse its conditioning, and the more
-      // over-relaxation pays.
-      sweep(kSweepsPerRound, 1.1 + 0.7 * (1 - model_.kept));
+      sweep(kSweepsPerRound, std::lerp(kMostRelaxation, kLeastRelaxation, model_.kept));
       change_basis();
 
       const double gain = least_error / model_.error() - 1;
       least_error = std::min(least_error, model_.error());
-      const Index found = count_found(model_);
       const double tolerance = learning_scales_ ? kToleranceWithScales : kTolerance;
-      // A new component earns a little patience, since it takes some rounds to pay off.
-      stalled = gain > tolerance * std::max(1 - model_.kept, 0.2) ? 0
-                : found > most_found                              ? stalled + 1
-                                                                  : stalled + 2;
-      most_found = std::max(most_found, found);
+      stalled = gain > tolerance * std::max(1 - model_.kept, kLeastAnswered) ? 0 : stalled + 1;
       if (!learning_scales_ && gain < kSlowGain && is_uneven() && assumptions_.unevenness > 0) {
         learning_scales_ = true;
         least_error = kUnknown;
         stalled = 0;
       }
-      if (stalled >= 4 || model_.noise <= kNoiseFloor) return true;
+      if (stalled >= 2 || model_.noise <= kNoiseFloor) return true;
     }
     return false;
   }
@@ -148,10 +152,9 @@ class Estimator {
     for (Index k = 0; k < model_.rank(); ++k) rank += std::pow(model_.quality(k), 2);
     const auto rows = static_cast<double>(model_.sides[0].size + model_.sides[1].size);
     const auto shorter = static_cast<double>(model_.shorter_side());
-    // The largest singular value of noise strays by size^(−2/3), and rises as the components
-    // confine the residuals to fewer dimensions. That exponent is measured: 1 bounds it.
+    // The largest singular value of noise strays by size^(−2/3).
     const double edge =
-        (1 + std::pow(shorter, -2.0 / 3)) * std::pow(1 - rank / (shorter + 1), -0.7);
+        (1 + std::pow(shorter, -2.0 / 3)) * std::pow(1 - rank / (shorter + 1), kConfinement);
     // While most of the variance is unexplained, large residuals are signal.
     const double explained = std::max(1 - model_.error(), 0.0);
     return {.relaxation = static_cast<float>(relaxation),

@@ -8,6 +8,12 @@ namespace {
 
 // The relative error of a Gram matrix summed in float32.
 constexpr double kRounding = 1e-5;
+// Offsets that the data resolve less than this are too noisy to be regressed on.
+constexpr double kLeastResolved = 0.05;
+// Offsets are dropped on trial if the components explain all but the first share of them, and the
+// rest is within its errors or the second share. They restart from the third share of their
+// variance.
+constexpr double kMostRest = 0.2, kNegligibleRest = 3e-4, kRestart = 1e-3;
 
 Matrix<double> second_moments(Context& context, View<const float> columns) {
   return gram<float>(context, columns).cast<double>() / static_cast<double>(columns.rows);
@@ -68,7 +74,7 @@ bool absorb_offsets(Context& context, Model& model, int side) {
   Coordinate& offset = own.coordinates[0];
   const auto [slopes, total, rest] = regress_offsets(context, model, side);
   double error = offset.variance / offset.resolved;
-  if (rest < 3 * error) {
+  if (rest < kClearly * error) {
     trade_offsets(model, side, slopes);
     return true;
   }
@@ -76,11 +82,13 @@ bool absorb_offsets(Context& context, Model& model, int side) {
   // dropped, and grows back if it was real. Two trials are enough.
   for (Index k = 0; k < own.rank(); ++k)
     error += slopes[k] * slopes[k] * own.coordinates[k + 1].variance;
-  if (!(rest < 3 * error + 3e-4 * total && rest < total / 5 && own.absorptions < 2)) return false;
+  if (!(rest < kClearly * error + kNegligibleRest * total && rest < kMostRest * total &&
+        own.absorptions < 2))
+    return false;
   ++own.absorptions;
   trade_offsets(model, side, slopes);
   own.column(kOffset).setZero();
-  offset = {.prior_variance = 1e-3 * offset.variance, .variance = 1e-3 * offset.variance};
+  offset = {.prior_variance = kRestart * offset.variance, .variance = kRestart * offset.variance};
   return true;
 }
 
@@ -99,7 +107,7 @@ void extract_offsets(Model& model, int side) {
 
 void settle_offsets(Context& context, Model& model) {
   for (int side : {0, 1}) {
-    if (model.rank() == 0 || model.sides[side].coordinates[0].resolved < 0.05) continue;
+    if (model.rank() == 0 || model.sides[side].coordinates[0].resolved < kLeastResolved) continue;
     if (!absorb_offsets(context, model, side)) extract_offsets(model, side);
   }
 }

@@ -19,6 +19,8 @@ inline constexpr Index kFactors = 3;
 
 // The least noise variance, at which float32 runs out of digits for standardised data.
 inline constexpr double kNoiseFloor = 1e-12;
+// A departure is clear at this many standard errors.
+inline constexpr double kClearly = 3;
 
 // What is known of one coordinate, over all the rows of a side.
 struct Coordinate {

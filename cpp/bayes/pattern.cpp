@@ -5,6 +5,7 @@
 namespace malocate::bayes {
 namespace {
 
+// More features add little, and each needs several rows to be regressed on.
 constexpr Index kFeatures = 16, kLeastRows = 8 * kFeatures;
 constexpr int kPowerIterations = 3;
 

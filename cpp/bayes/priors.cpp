@@ -5,12 +5,21 @@
 namespace malocate::bayes {
 namespace {
 
-// Regresses the coordinates on the orthonormal features. The prior on the slopes lets the
-// features together explain half as much variance as the rest.
+// The prior on the slopes lets the features together explain this share of what the rest does.
+constexpr float kFeatureShare = 0.5f;
+// A coordinate that the trend explained fully would look unresolved, and be pruned. So its spread
+// is at least this share of the trend's.
+constexpr double kLeastOwnSpread = 0.1;
+// Offsets can return from this share of the variance with which a row's mean is measured.
+constexpr double kLeastOffsetShare = 0.01;
+// No variance of standardised data comes near this, unless a fit is diverging.
+constexpr double kDiverged = 1e6;
+
+// Regresses the coordinates on the orthonormal features.
 void learn_trend(Context& context, Side& side) {
   if (side.features.size() == 0) return;
   const float odds =
-      0.5f * static_cast<float>(side.size) / static_cast<float>(side.features.cols());
+      kFeatureShare * static_cast<float>(side.size) / static_cast<float>(side.features.cols());
   Matrix<float> slopes(side.features.cols(), side.rank() + 1);
   multiply<float>(context, View<const float>(side.features).transposed(), side.values(), slopes,
                   odds / (1 + odds));
@@ -21,17 +30,15 @@ void learn_trend(Context& context, Side& side) {
   }
 }
 
-// A component gets a prior mean only if it is well resolved and its mean is three errors from zero.
+// A component gets a prior mean only if its mean is clearly not zero.
 void set_prior_mean(Model& model, int side, Index k, double mean, double variance) {
   const auto size = static_cast<double>(model.sides[side].size);
   Coordinate& coordinate = model.sides[side].coordinates[k];
-  const bool shifted = k > 0 && size > 8 && model.quality(k - 1) > 0.5 &&
-                       mean * mean * size > 9 * (variance + coordinate.variance);
+  const bool shifted =
+      k > 0 && mean * mean * size > kClearly * kClearly * (variance + coordinate.variance);
   coordinate.prior_mean = shifted ? mean : 0;
-  coordinate.spread =
-      shifted ? std::max(variance, 1e-3 * mean * mean) : std::max(variance, 0.0) + mean * mean;
-  // A coordinate that the trend explained fully would look unresolved, and be pruned.
-  coordinate.spread = std::max(coordinate.spread, 0.1 * coordinate.trend_spread);
+  coordinate.spread = std::max(std::max(variance, 0.0) + (shifted ? 0 : mean * mean),
+                               kLeastOwnSpread * coordinate.trend_spread);
 }
 
 }  // namespace
@@ -56,13 +63,13 @@ void learn_priors(Context& context, Model& model, int side, const SweepSums& sum
     const double drift = total.deviation / size;
     set_prior_mean(model, side, k, coordinate.prior_mean + drift,
                    total.square / size - drift * drift);
-    // MacKay's update. The two sides of a weak component would seesaw without damping; offsets
-    // keep a floor from which they can return.
+    // MacKay's update. The two sides of a weak component would seesaw without damping.
     const double target = coordinate.spread * size / (total.resolved + 1e-20);
     double& variance = coordinate.prior_variance;
-    variance = k > 0 ? std::clamp(std::sqrt(variance * target), variance / 2, variance * 1e3)
-                     : std::max(target, 0.01 * model.noise * size / sums.cells.kept_weight);
-    variance = std::clamp(variance, kNoiseFloor, 1e6);
+    variance =
+        k > 0 ? std::sqrt(variance * target)
+              : std::max(target, kLeastOffsetShare * model.noise * size / sums.cells.kept_weight);
+    variance = std::clamp(variance, kNoiseFloor, kDiverged);
   }
   learn_trend(context, own);
 }
@@ -71,7 +78,7 @@ void learn_noise(Model& model, int side, const SweepSums& sums) {
   model.level += sums.cells.residual / sums.cells.weight;
   // Half the step, since the leverages take a sweep to follow the noise.
   const double step = std::sqrt(sums.cells.square / sums.cells.freedom);
-  model.noise = std::clamp(model.noise * step, kNoiseFloor, 1e3);
+  model.noise = std::clamp(model.noise * step, kNoiseFloor, kDiverged);
   Side& own = model.sides[side];
   if (own.unevenness > 0) {
     own.column(kNoiseScale) /= std::exp(own.column(kNoiseScale).array().log().mean());

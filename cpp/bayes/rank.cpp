@@ -4,17 +4,26 @@ namespace malocate::bayes {
 namespace {
 
 constexpr Index kMaxRank = 256 - kFactors;
+// A few components beyond those found probe the residuals; more at first, when nothing is known.
 constexpr Index kFirstProbes = 5, kLeastProbes = 3;
 
 // Grades of Model::quality. Chance lifts a probe to about kFound in a 200×200 matrix.
 constexpr double kFaded = 1e-4, kUseful = 0.1, kFound = 0.25, kStrong = 0.8;
 // A fall in quality of this much, from a strong component, marks the end of the true ones.
 constexpr double kGap = 0.35;
+// Chance resolves the offsets of n lines by up to this share over √n.
+constexpr double kOffsetChance = 5;
 
 Index count_leading(const Model& model, double quality) {
   Index count = 0;
   while (count < model.rank() && model.quality(count) > quality) ++count;
   return count;
+}
+
+Index count_found(const Model& model) {
+  Index found = 0;
+  for (Index k = 0; k < model.rank(); ++k) found += model.quality(k) > kFound;
+  return found;
 }
 
 }  // namespace
@@ -26,17 +35,10 @@ double threshold_variance(const Model& model, Index cells) {
 
 Index most_components(const Model& model) { return std::min(kMaxRank, model.shorter_side()); }
 
-Index count_found(const Model& model) {
-  Index found = 0;
-  for (Index k = 0; k < model.rank(); ++k) found += model.quality(k) > kFound;
-  return found;
-}
-
 void renew_probes(Model& model, Index cells, Random& random) {
   const Index found = count_found(model), before = model.rank();
   const bool crowded = found + 1 >= before;
-  const Index probes =
-      before == 0 ? kFirstProbes : std::max(kLeastProbes, found / (crowded ? 2 : 10));
+  const Index probes = before == 0 ? kFirstProbes : std::max(kLeastProbes, crowded ? found / 2 : 0);
   const Index rank = std::min(found + probes, most_components(model));
   if (rank != before) {
     for (Side& side : model.sides) side.set_rank(rank);
@@ -60,7 +62,8 @@ bool prune(Model& model) {
   for (Side& side : model.sides) {
     side.set_rank(clear ? strong : useful);
     Coordinate& offset = side.coordinates[0];
-    const double chance = std::clamp(5 / std::sqrt(static_cast<double>(side.size)), 0.1, 0.5);
+    const double chance =
+        std::clamp(kOffsetChance / std::sqrt(static_cast<double>(side.size)), kUseful, 2 * kFound);
     // Until a component is clear, even faint offsets are the best ranking of the lines.
     side.has_offsets = (strong == 0 && offset.spread > 0) ||
                        (offset.resolved > chance && offset.spread > 1e3 * kNoiseFloor);
@@ -68,7 +71,7 @@ bool prune(Model& model) {
     model.level += side.column(kOffset).cast<double>().mean();
     side.column(kOffset).setZero();
     if (side.trend.size() > 0) side.trend.col(kOffset).setZero();
-    offset.prior_variance = 1e-12 * model.noise;
+    offset.prior_variance = kNoiseFloor * model.noise;
   }
   return clear;
 }

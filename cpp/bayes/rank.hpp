@@ -12,8 +12,6 @@ double threshold_variance(const Model& model, Index cells);
 
 Index most_components(const Model& model);
 
-Index count_found(const Model& model);
-
 // Keeps spare components behind those found, and restarts any that have faded away.
 void renew_probes(Model& model, Index cells, Random& random);
 
