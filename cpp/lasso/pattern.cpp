@@ -46,10 +46,18 @@ void for_panels(Context& context, const Grouping& groups, Index width, const Bod
   }
 }
 
-template <class Register, std::size_t... kLane>
-Register add_pairs(Register a, Register b, std::index_sequence<kLane...>) {
-  return __builtin_shufflevector(a, b, (2 * kLane)...) +
-         __builtin_shufflevector(a, b, (2 * kLane + 1)...);
+// Shuffles are cheapest within 128 bits, or on whole blocks of 128 bits. So neighbouring lanes are
+// added until each block holds parts of as many registers as it has lanes, and then whole blocks.
+template <class Scalar, int kCount, std::size_t... kLane>
+Pack<Scalar> add_pairs(Pack<Scalar> a, Pack<Scalar> b, std::index_sequence<kLane...>) {
+  constexpr int kBlock = 16 / sizeof(Scalar);
+  constexpr auto source = [](int lane, int odd) {
+    const int block = lane / kBlock, within = lane % kBlock;
+    if (kCount > kBlock) return (2 * block + odd) * kBlock + within;
+    return 2 * within / kBlock * kLanes<Scalar> + block * kBlock + 2 * within % kBlock + odd;
+  };
+  return __builtin_shufflevector(a, b, source(kLane, 0)...) +
+         __builtin_shufflevector(a, b, source(kLane, 1)...);
 }
 
 // Writes out the sum of each register pushed. Summing a batch of them as a tree takes two
@@ -77,8 +85,9 @@ class LaneSums {
     if constexpr (kCount == 1) {
       return *packs;
     } else {
-      return add_pairs(fold<kCount / 2>(packs), fold<kCount / 2>(packs + kCount / 2),
-                       std::make_index_sequence<kLanes<Scalar>>());
+      return add_pairs<Scalar, kCount>(fold<kCount / 2>(packs),
+                                       fold<kCount / 2>(packs + kCount / 2),
+                                       std::make_index_sequence<kLanes<Scalar>>());
     }
   }
 
