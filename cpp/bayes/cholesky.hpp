@@ -15,7 +15,13 @@ inline void factorise(Matrix<double>& gram, double rounding) {
   for (Index k = 0; k < size; ++k) {
     auto column = gram.col(k).tail(size - k);
     const double floor = rounding * column[0] + 1e-30;
-    for (Index done = 0; done < k; ++done) column -= gram(k, done) * gram.col(done).tail(size - k);
+    const auto term = [&](Index j) { return gram(k, j) * gram.col(j).tail(size - k); };
+    Index done = 0;
+    // Four terms at a time share one pass over the column.
+    for (; done + 4 <= k; done += 4) {
+      column -= (term(done) + term(done + 1)) + (term(done + 2) + term(done + 3));
+    }
+    for (; done < k; ++done) column -= term(done);
     column[0] = std::max(column[0], 0.0) + floor;
     column /= std::sqrt(column[0]);
     gram.col(k).head(k).setZero();

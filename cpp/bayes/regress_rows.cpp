@@ -12,6 +12,16 @@ namespace {
 constexpr double kRounding = 1e-15;
 constexpr Index kRowsPerTask = 32, kRowsPerCheckpoint = 512;
 
+// x ← (I + AᵀA)⁻¹·x. Returns the Cholesky factor of that sum.
+Matrix<double> solve_ridge(Context& context, View<const double> a, Vector<double>& x) {
+  Matrix<double> lower = gram<double>(context, a);
+  lower.diagonal().array() += 1;
+  factorise(lower, kRounding);
+  forward_substitute(lower, x);
+  back_substitute(lower, x);
+  return lower;
+}
+
 }  // namespace
 
 RowPosteriors regress_rows(Context& context, const Observations& data,
@@ -42,18 +52,18 @@ RowPosteriors regress_rows(Context& context, const Observations& data,
   const auto solve = [&](Index row) {
     const Index first = starts[row], length = starts[row + 1] - first;
     RowMatrix<double> seen = RowMatrix<double>::Zero(std::max<Index>(length, 1), rank);
-    Vector<double> x = Vector<double>::Zero(rank);
+    Vector<double> x = Vector<double>::Zero(rank), values = Vector<double>::Zero(seen.rows());
     for (Index at = 0; at < length; ++at) {
       const Index cell = by_row[first + at];
       const double root = weights.empty() ? 1 : std::sqrt(weights[cell]);
       seen.row(at) = root * design.row(data.cols[cell]);
-      x += root * data.values[cell] * seen.row(at);
+      values[at] = root * data.values[cell];
     }
-    Matrix<double> precision = gram<double>(context, seen);
-    precision.diagonal().array() += 1;
-    factorise(precision, kRounding);
-    forward_substitute(precision, x);
-    back_substitute(precision, x);
+    // (I + SᵀS)⁻¹·Sᵀ = Sᵀ·(I + S·Sᵀ)⁻¹, and a short row makes the second system the smaller.
+    const bool is_short = length < rank && !wants_doubts;
+    if (is_short) solve_ridge(context, seen.transpose(), values);
+    for (Index at = 0; at < length; ++at) x += values[at] * seen.row(at);
+    const Matrix<double> precision = is_short ? Matrix<double>() : solve_ridge(context, seen, x);
     result.means.row(row) = x;
     for (Index k = 0; wants_doubts && k < rank; ++k) {
       x = metric.col(k);

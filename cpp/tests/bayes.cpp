@@ -90,6 +90,9 @@ TEST(Bayes, RegressedRowsSolveTheirNormalEquations) {
   const RowMatrix<double> design = random_matrix(40, 5);
   const auto sample = draw_sample(random_matrix(3001, 40), 20'000, 0);
   const auto rows = bayes::regress_rows(context, sample, design, Matrix<double>::Identity(5, 5));
+  // Without doubts to find, rows with fewer than five cells take another route.
+  const auto quick = bayes::regress_rows(context, sample, design, Matrix<double>::Zero(5, 5));
+  EXPECT_LT(distance(quick.means, rows.means), 1e-9);
   Matrix<double> pull = Matrix<double>::Zero(3001, 5);
   for (std::size_t i = 0; i < sample.rows.size(); ++i) {
     const auto loadings = design.row(sample.cols[i]);
