@@ -15,6 +15,7 @@ from .._types import Floats, Indices, Mask
 from ..confidence.blocks import Block, Folded, blocks
 from ..confidence.draws import Draws
 from ..confidence.lines import line_beliefs, posterior_for
+from . import winners
 from .availability import NO_CELLS, Availability, turns
 from .forecast import Curve, GoalCurve
 from .sample import Sample
@@ -25,6 +26,8 @@ from .suspects import LARGEST
 _GREED = 4.0
 # This share of the draws ignores the model, so that a wrong one is found out.
 _BLIND_SHARE = 0.15
+# That share grows once residuals vary this many times more than the model expects.
+_TOLERATED_SCATTER = 2
 # A large market's rows are looked at in so many columns for each answer, or each cell wanted.
 _CHOICES = 4
 # A column with this many answers is known about as well as it needs to be.
@@ -32,8 +35,6 @@ _ENOUGH_ANSWERS = 15
 # Whatever the model claims, it makes an answer worth at most so many. No line is then left out
 # because lines seem all alike.
 _MOST_WORTH = 5
-# A row's distance from the cut follows Student's law with this freedom, so none is ruled out.
-_TAIL = 8
 # The standard error of the log of a forecast.
 _FORESIGHT = 0.1
 
@@ -49,15 +50,15 @@ def draws_of(sample: Sample, side: int, fitted: ArrayLike = ()) -> Draws:
 class Aim:
     """One market's part in a goal, given its draws so far.
 
-    With n more cells, a line's mean keeps the variance doubt·(1 − n/unknown)·worth/(worth + n),
-    where `worth` is the number of cells that all that is known of the line amounts to.
+    A line's `doubt` is the variance of its mean, and its `worth` is the number of cells that all
+    that is known of it amounts to.
     """
 
     def __init__(
         self, settings: Settings, steering: Assessment | None, past: Sample, planned: float
     ) -> None:
         """`planned` is about how many cells the market will have in the end."""
-        self._per_column = planned / past.market.shape[1]
+        self._per_column, self._to_come = planned / past.market.shape[1], planned - len(past)
         self._top = settings.top if settings.goal == "best_rows" else None
         side = int(settings.goal == "col_means")
         self._draws = draws = draws_of(
@@ -68,6 +69,7 @@ class Aim:
         if past.market.repeatable:
             self._unknown = np.where(draws.sizes > 0, math.inf, 0)
         self._doubt, self._worth = np.sign(self._unknown), np.ones(len(draws.sizes))
+        self._trust = 1 - _BLIND_SHARE
         if self._posterior is not None:
             self._learn_lines()
 
@@ -87,7 +89,9 @@ class Aim:
     ) -> tuple[Indices, Floats]:
         """Takes up to `count` cells, in rounds, since limits may turn some away."""
         cells, lines, shares = NO_CELLS, NO_CELLS, np.empty(0)
-        is_closed = np.zeros(len(self._doubt), bool)
+        is_closed = self._unknown == 0
+        if not self._draws.side and not past.market.symmetric:
+            past = past[~is_closed[past.rows]]  # a long history then costs nothing
         while missing := count - len(cells):
             so_far = past.with_pending(cells, np.zeros(len(cells), np.int8))
             asked = draws_of(so_far, self._draws.side)
@@ -108,7 +112,8 @@ class Aim:
 
     def _learn_lines(self) -> None:
         assert self._posterior is not None
-        beliefs = line_beliefs(self._posterior, self._draws, _CHOICES)
+        beliefs = line_beliefs(self._posterior, self._draws, _CHOICES, borrow=self._top is not None)
+        self._trust *= min(_TOLERATED_SCATTER / beliefs.scatter, 1)
         is_open = beliefs.doubt > 0
         rates = beliefs.gain[is_open] / beliefs.doubt[is_open] - 1 / self._unknown[is_open].clip(1)
         answers = self._draws.answers
@@ -116,9 +121,21 @@ class Aim:
         self._worth[is_open] = 1 / rates.clip(1 / most, 1e4)
         self._doubt = beliefs.doubt
         if self._top is not None and is_open.any():
-            has_cells = self._draws.sizes > 0
-            stakes = _near_cut(beliefs.estimate[has_cells], beliefs.doubt[has_cells], self._top)
-            self._doubt[has_cells] *= stakes
+            self._aim_at_cut(beliefs.estimate, self._top)
+
+    def _aim_at_cut(self, estimates: Floats, top: int) -> None:
+        rows = np.flatnonzero(self._draws.sizes > 0)
+        means, doubt, worth, unknown = (
+            x[rows] for x in (estimates, self._doubt, self._worth, self._unknown)
+        )
+        cells = winners.further_cells(
+            means, lambda n: doubt - _left(doubt, worth, unknown, n), unknown, top, self._to_come
+        )
+        self._doubt[rows] *= winners.stakes(means, doubt, top)
+        # Rows that the rest of the budget should not reach come after all that it should.
+        pulls = self._pulls / np.max(self._pulls / self._worth)
+        pulls[rows] = np.where(cells > 0, worth + cells, pulls[rows])
+        self._pulls = pulls / pulls.max()
 
     @cached_property
     def _outlook(self) -> tuple[Floats, Floats]:
@@ -128,7 +145,7 @@ class Aim:
         pulls = self._pulls[::step]
         first = np.min(worth[pulls > 0] / pulls[pulls > 0], initial=np.finfo(float).max / 1e9)
         cells = np.clip(first * np.geomspace(1, 1e6, 200)[:, None] * pulls - worth, 0, unknown)
-        errors = doubt * (1 - cells / unknown.clip(1)) * worth / (worth + cells)
+        errors = _left(doubt, worth, unknown, cells)
         return cells.sum(axis=1) * len(self._doubt) / len(doubt), errors.mean(axis=1)
 
     @cached_property
@@ -196,7 +213,7 @@ class Aim:
             gains = Folded(posterior, block).doubts().gains if posterior else np.ones(is_free.shape)
             free = is_free.sum(axis=1, keepdims=True)
             wanted = np.minimum(quotas[block.rows, None], free)
-            chances = _chances(gains, is_free, wanted)
+            chances = _chances(gains, is_free, wanted, self._trust)
             luck = math.sqrt(sharing) * common[block.cols]
             luck = luck + math.sqrt(1 - sharing) * rng.standard_normal(is_free.shape)
             # Pareto sampling takes the cells with the least odds of luck over odds of chance.
@@ -216,6 +233,11 @@ class Aim:
         return rows[order], cells[order], chances[order]
 
 
+def _left(doubt: Floats, worth: Floats, unknown: Floats, cells: Floats) -> Floats:
+    """The variance of a line's mean after so many more cells."""
+    return doubt * (1 - cells / unknown.clip(1)) * worth / (worth + cells)
+
+
 def _for_planning(sample: Sample, steering: Assessment | None) -> Sample:
     """Without the audit, and with blanks for answers that are withheld or look mistyped."""
     sample = sample[~sample.audit]
@@ -224,6 +246,8 @@ def _for_planning(sample: Sample, steering: Assessment | None) -> Sample:
         is_blank = is_blank | np.isin(
             sample.cells, sample.market.cells.number(wild.rows, wild.cols)
         )
+    if not is_blank.any():
+        return sample
     return replace(sample, values=np.where(is_blank, np.nan, sample.values))
 
 
@@ -237,7 +261,7 @@ def _free(block: Block, asked: Draws, available: Availability) -> Mask:
     return np.where(is_new.any(axis=1, keepdims=True), is_new, block.measurable & is_open)
 
 
-def _chances(gains: Floats, is_free: Mask, wanted: Indices) -> Floats:
+def _chances(gains: Floats, is_free: Mask, wanted: Indices, trust: float) -> Floats:
     """For each row, chances of at most 1 that rise with the gains and sum to the cells wanted."""
     gains = gains * is_free
     rates = (gains / np.maximum(gains.max(axis=1, keepdims=True), np.finfo(float).tiny)) ** _GREED
@@ -250,18 +274,4 @@ def _chances(gains: Floats, is_free: Mask, wanted: Indices) -> Floats:
             break
         is_sure |= newly
     even = is_free * wanted / is_free.sum(axis=1, keepdims=True).clip(1)
-    return np.minimum((1 - _BLIND_SHARE) * np.where(is_sure, 1, scaled) + _BLIND_SHARE * even, 1)
-
-
-def _near_cut(means: Floats, doubts: Floats, top: int) -> Floats:
-    """How much each row's doubt matters: its density at the cut, over the average row's."""
-    from scipy.special import ndtr
-
-    deviations = np.sqrt(np.maximum(doubts, 1e-12 * doubts.max()))
-    low, high = float(np.min(means - 5 * deviations)), float(np.max(means + 5 * deviations))
-    for _ in range(40):
-        cut = (low + high) / 2
-        low, high = (cut, high) if ndtr((means - cut) / deviations).sum() > top else (low, cut)
-    densities = (1 + ((means - cut) / deviations) ** 2 / _TAIL) ** (-(_TAIL + 1) / 2) / deviations
-    densities *= doubts > 0
-    return densities / (densities.mean() or 1)
+    return np.minimum(trust * np.where(is_sure, 1, scaled) + (1 - trust) * even, 1)

@@ -42,26 +42,25 @@ class Draws:
         fitted: Mask,
     ) -> Draws:
         """From cells in the order asked. A symmetric market's cell lies in two rows."""
-        (rows, cols), answered = cells, ~np.isnan(values)
-        at = np.arange(len(rows))
+        (rows, cols), columns = cells, (values, chances, batches, fitted)
         if market.symmetric:
             off = np.flatnonzero(rows != cols)
-            rows, cols, at = (
-                np.append(rows, cols[off]),
-                np.append(cols, rows[off]),
-                np.append(at, off),
-            )
+            rows, cols = np.append(rows, cols[off]), np.append(cols, rows[off])
+            values, chances, batches, fitted = (np.append(x, x[off]) for x in columns)
         # Of a cell's copies, an answer outranks a blank, and one asked for outranks one supplied.
-        keys = rows * market.shape[1] + cols
-        order = np.argsort(4 * keys + (2 * ~answered + np.isnan(chances))[at], kind="stable")
-        starts = np.flatnonzero(np.diff(keys[order], prepend=-1))
-        first, copies = order[starts], at[order]
-        kept = copies[starts]
-        columns = values[kept], chances[kept], batches[kept], fitted[kept]
-        repeats, averages = np.ones(len(starts)), values[kept]
-        if market.repeatable and len(starts) < len(order):
-            repeats = np.add.reduceat(answered[copies].astype(float), starts).clip(1)
-            averages = np.add.reduceat(np.nan_to_num(values[copies]), starts) / repeats
+        keys, is_blank = (rows * market.shape[1] + cols) << 2, np.isnan(values)
+        keys += np.int8(2) * is_blank + np.isnan(chances)
+        first = order = np.argsort(keys, kind="stable")
+        keys = keys[order] >> 2
+        repeats, totals = np.broadcast_to(1.0, len(keys)), None
+        if (is_copy := keys[1:] == keys[:-1]).any():
+            starts = np.flatnonzero(np.append(True, ~is_copy))
+            first, repeats = order[starts], repeats[starts]
+            if market.repeatable:
+                repeats = np.add.reduceat(1.0 - is_blank[order], starts).clip(1)
+                totals = np.add.reduceat(np.nan_to_num(values[order]), starts)
+        columns = values[first], chances[first], batches[first], fitted[first]
+        averages = columns[0] if totals is None else totals / repeats
         side = 0 if market.symmetric else side
         return cls(market, side, rows[first], cols[first], *columns, repeats, averages)
 

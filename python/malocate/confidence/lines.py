@@ -32,6 +32,12 @@ class LineBeliefs(NamedTuple):
     variances: Floats
     noises: Floats
 
+    @property
+    def scatter(self) -> float:
+        """By what factor the residuals vary more than expected. Less may only mean that the fit has
+        absorbed its answers."""
+        return max(float(self.residuals @ self.residuals / (self.variances.sum() or np.inf)), 1)
+
 
 def posterior_for(fit: Completion | None, draws: Draws) -> Posterior | None:
     """The fit's own, or one made now if its estimator gives none. None without an answer."""
@@ -47,8 +53,13 @@ def posterior_for(fit: Completion | None, draws: Draws) -> Posterior | None:
 
 
 def line_beliefs(
-    posterior: Posterior, draws: Draws, columns_per_answer: float = _COLUMNS_PER_ANSWER
+    posterior: Posterior,
+    draws: Draws,
+    columns_per_answer: float = _COLUMNS_PER_ANSWER,
+    *,
+    borrow: bool = True,
 ) -> LineBeliefs:
+    """Unless they `borrow`, estimates come from each row's own answers and the population."""
     market, answers, side = draws.market, draws.answers, draws.side
     counts = np.bincount(answers.rows, minlength=market.shape[0])
     is_open = (counts < market.cells.line_sizes[0]) | market.repeatable
@@ -63,7 +74,7 @@ def line_beliefs(
     for block in blocks(draws, rows, least, rank, rng):
         folded = Folded(posterior, block)
         (mean, *variances), unknown, uncertain = folded.moments, block.unknown, block.uncertain
-        best = mean + folded.lent()
+        best = mean + folded.lent() if borrow else mean
         parts = uncertain, uncertain * best, unknown, unknown * mean, unknown * sum(variances)
         sums[:, block.cols if side else block.rows] += [x.sum(axis=1 - side) for x in parts]
         at, left_out[:, at] = folded.left_out()

@@ -116,7 +116,10 @@ def _by_design(
     estimate = (
         answers.totals(answers.averages) + others * (beliefs.predicted + correction)
     ) / sizes
-    expected = scatter * answers.totals(weights**2 * beliefs.variances)
+    # What the model did not expect may lie in any cell, and not just where it expected most.
+    usual = answers.totals(beliefs.variances) / answers.counts.clip(1)
+    expected = np.minimum(scatter, 1) * answers.totals(weights**2 * beliefs.variances)
+    expected += np.maximum(scatter - 1, 0) * usual * answers.totals(weights**2)
     # The jackknife's variance, which one heavy draw cannot shrink by pulling the mean to itself.
     moves = weights * _ratio(beliefs.residuals - correction[answers.lines], 1 - weights - 1e-9)
     seen = answers.totals(moves**2)
