@@ -156,3 +156,33 @@ def test_memory_follows_the_data_and_not_the_shape():
     assert fit.shape == (10**7, 10**7)
     assert 2 < low < 4 < 6 < high < 8
     assert peak < 30e6
+
+
+@pytest.mark.parametrize("size", [0.5, 100, 1e9])
+@pytest.mark.parametrize("seen", [0.5, 0.9])
+def test_one_large_column_among_many_keeps_its_own_units(size, seen):
+    rng = np.random.default_rng(0)
+    scores = rng.normal(low_rank(rng, (60, 40), 2), 0.2)
+    spreads, hidden = np.append(size, np.full(39, 0.01)), rng.random(scores.shape) > seen
+    fit = ma.complete(np.where(hidden, np.nan, spreads * (scores + 9)))
+    assert rmse(fit.to_dense() / spreads - 9, scores, hidden) < 0.27
+
+
+def test_round_incomes_beside_ratings_are_no_failure_codes():
+    rng = np.random.default_rng(0)
+    table = rng.integers(1, 6, (200, 10)).astype(float)
+    table[:, 0] = 10_000 * rng.integers(2, 9, 200)
+    assert ma.complete(table).wild is None
+    table[:150, 1] = -999
+    with pytest.warns(ma.DataWarning, match="left out: -999 in 150 cells$"):
+        ma.complete(table[:, 1:])
+
+
+@pytest.mark.parametrize("largest", [300, 1e4, 1e9])
+def test_failure_codes_are_found_beside_a_large_variable(largest):
+    rng = np.random.default_rng(0)
+    spreads = np.array([largest, 5, 10, 1, 0.5, 0.1, 8, 2])
+    scores, wild = rng.normal(low_rank(rng, (300, 8), 2), 0.2), rng.random((300, 8)) < 0.03
+    with pytest.warns(ma.DataWarning, match=f"left out: -999 in {wild.sum()} cells$"):
+        fit = ma.complete(np.where(wild, -999, spreads * (scores + 6)))
+    assert rmse(fit.to_dense() / spreads - 6, scores, wild) < 0.4

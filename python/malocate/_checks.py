@@ -10,7 +10,6 @@ from numpy.typing import ArrayLike, NDArray
 
 from ._types import Floats, Indices, Labels, Shape, ValueRange
 
-
 #: The most rows or columns that anything storing a value per row or column accepts.
 MAX_SIDE = 10**8
 #: The most cells that are ever laid out as one dense array (16 GB in float64).

@@ -133,8 +133,13 @@ def _is_solved(table: Table, seen: Mapping[int, View]) -> bool:
 def _is_settled(table: Table, view: View) -> bool:
     """Whether the sampler could add nothing to the quick fit."""
     found = view.found
-    if len(table.likelihood.levels) == 2:  # these can be exact by chance, unless all are seen
-        return found.is_exact and found.cells == math.prod(table.data.shape)
+    if len(table.likelihood.levels) == 2:  # exact by chance, if some are unseen or one is rare
+        rarer = min(table.survey.highest_count, table.survey.size - table.survey.highest_count)
+        return (
+            found.is_exact
+            and 2 * found.freedom < rarer
+            and found.cells == math.prod(table.data.shape)
+        )
     if found.is_exact:
         return True
     if found.factors[0].shape[1] > MOST_RANK and found.textbook:

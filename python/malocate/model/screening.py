@@ -31,20 +31,26 @@ def find_wild(data: Observations, scores: Floats, low: float, high: float) -> Ma
     if not len(leaps := np.flatnonzero(far[1:] > _GAP * far[:-1])):
         return None
     apart = np.flatnonzero(distances > far[leaps[0]])
-    wild = np.zeros(len(data), dtype=bool)
-    wild[apart] = ~_keep_company(data, apart)
-    return wild if wild.any() else None
+    wild = apart[~_keep_company(data, apart)]
+    # A negative code is wild wherever it stands, even in a line whose own values come near it.
+    codes = data.values[wild][_copies(data.values[wild]) >= _FEWEST_IN_LINE]
+    is_wild = np.isin(data.values, np.unique(codes[codes < 0]))
+    is_wild[wild] = True
+    return is_wild if len(wild) else None
 
 
 def _keep_company(data: Observations, apart: Indices) -> Mask:
     """Large values are signal if they fill a line, form a block, or are confirmed by a repeat."""
     # A code is the same number again and again, which measurements are not.
-    is_code = _copies(data.values[apart]) >= _FEWEST_IN_LINE
+    kinds = np.unique(data.values[apart], return_inverse=True)[1]
+    is_code = _copies(kinds) >= _FEWEST_IN_LINE
     fills_line, in_block = np.zeros(len(apart), dtype=bool), np.ones(len(apart), dtype=bool)
     for lines in (data.rows, data.cols):
         company, size = _copies(lines[apart]), np.bincount(lines)[lines[apart]]
         fills_line |= (company >= _FEWEST_IN_LINE) & (2 * company > size)
         in_block &= (company >= _FEWEST_IN_LINE) & (company / size > _GAP * len(apart) / len(data))
+        # Round values recur too, but then there are others like them in their line.
+        is_code &= (2 * company <= size) | (_copies(lines[apart] * len(apart) + kinds) == company)
     is_confirmed = _copies(data.rows[apart] * data.shape[1] + data.cols[apart]) > 1
     return (fills_line | in_block | is_confirmed) & ~is_code
 

@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from .._types import Shape, ValueRange
+from .._types import Mask, ValueRange
 from ..data.axis import Axis
 from ..data.observations import Observations
 from .likelihood import Likelihood, plain_likelihood
@@ -12,13 +12,13 @@ from .posterior import Occupied
 from .screening import find_wild
 from .survey import Survey
 from .symmetry import mirrored
-from .units import robust_scores
+from .units import Units, robust_scores
 
 #: The scales of a low-rank matrix's lines seldom differ by more than the first ratio, unless it
 #: has a rank of 1 or 2 and little noise. They do not differ by the second.
 MAYBE_OWN_UNITS, OWN_UNITS = 4, 300
-#: In a squarer table, lines of different scales are large and small ones of one kind.
-_CASES_PER_VARIABLE = 4
+#: In a squarer table, lines are large and small ones of one kind, up to the second ratio of scales.
+_CASES_PER_VARIABLE, _UNLIKE = 4, 30
 #: Leave-one-out errors are approximate, and too small in lines with fewer observations than this.
 SHORT_LINE = 8
 #: A shape is nearly empty if it has this many lines, and this many for each observation.
@@ -59,16 +59,21 @@ def prepare(
     if occupied:
         axes = Axis(seen.shape[0]), Axis(seen.shape[1])
 
-    survey = Survey.of(seen)
-    is_wild = find_wild(seen, seen.values, survey.low, survey.high)
-    tame = seen if is_wild is None else seen[~is_wild]
-    survey = survey if is_wild is None else Survey.of(tame)
-    has_levels = kind in ("binary", "ordinal")
-    axis, ratio = (1, 1.0) if symmetric or has_levels else _unevenness(survey, tame.shape)
-    if ratio > OWN_UNITS:
+    may_have_units = not (symmetric or kind in ("binary", "ordinal"))
+
+    def without(is_wild: Mask | None, survey: Survey) -> tuple[Observations, Survey, int, float]:
+        tame = seen if is_wild is None else seen[~is_wild]
+        survey = survey if is_wild is None else Survey.of(tame)
+        return tame, survey, *(_unevenness(tame, survey) if may_have_units else (1, 1.0))
+
+    whole = Survey.of(seen)
+    is_wild = find_wild(seen, seen.values, whole.low, whole.high)
+    tame, survey, axis, ratio = without(is_wild, whole)
+    # A large variable hides the wild values of small ones, and these in turn even out the scales.
+    if ratio > MAYBE_OWN_UNITS or (may_have_units and _recurs_below_zero(tame, survey)):
         scores = robust_scores(seen, axis)
         is_wild = find_wild(seen, scores, scores.min(), scores.max())
-        survey = Survey.of(tame := seen if is_wild is None else seen[~is_wild])
+        tame, survey, axis, ratio = without(is_wild, whole)
     likelihood = plain_likelihood(tame.values, survey, kind, value_range)
 
     given, wild = (data, None) if is_wild is None else (data[~is_wild], data[is_wild])
@@ -76,14 +81,30 @@ def prepare(
     return Table(tame, axes, likelihood, survey, symmetric, given, wild, occupied, axis, ratio)
 
 
-def _unevenness(survey: Survey, shape: Shape) -> tuple[int, float]:
+def _unevenness(data: Observations, survey: Survey) -> tuple[int, float]:
     """The axis whose lines may be variables with units of their own, and their ratio of scales."""
+    shape, ratios = data.shape, survey.scale_ratios
     # Variables are usually the columns, and never far outnumber the cases.
-    sides = (1, 0) if shape[0] < _CASES_PER_VARIABLE * shape[1] else (1,)
-    ratio, axis = max((survey.scale_ratios[side], side) for side in sides)
-    if ratio > OWN_UNITS:
+    is_tall = shape[0] >= _CASES_PER_VARIABLE * shape[1]
+    axis = int(is_tall or ratios[1] >= ratios[0])
+    if not is_tall and min(ratios) > MAYBE_OWN_UNITS and max(ratios) > _UNLIKE:
+        # One large column makes the rows that hold it look large, and the other way round.
+        axis = min((1, 0), key=lambda side: _left_uneven(data, side))
+    if (ratio := ratios[axis]) > OWN_UNITS:
         return axis, ratio
-    if shape[1 - axis] < _CASES_PER_VARIABLE * shape[axis]:
-        return axis, 1.0
     # Counts vary as the root of their size.
-    return axis, ratio**0.5 if survey.are_whole and survey.low == 0 else ratio
+    ratio = ratio**0.5 if survey.are_whole and survey.low == 0 else ratio
+    cases = shape[1 - axis] / shape[axis]
+    is_telling = cases >= _CASES_PER_VARIABLE or (cases >= 1 and ratio > _UNLIKE)
+    return axis, ratio if is_telling else 1.0
+
+
+def _recurs_below_zero(data: Observations, survey: Survey) -> bool:
+    """Whether the lowest value looks like a failure code."""
+    return survey.low < 0 and not survey.levels and np.count_nonzero(data.values == survey.low) > 2
+
+
+def _left_uneven(data: Observations, axis: int) -> float:
+    """The other axis's ratio of scales, once the lines of this one are standardised."""
+    scores = Units.of(data, data.values, axis).scores(data, data.values)
+    return Survey.of(data.with_values(scores)).scale_ratios[1 - axis]
