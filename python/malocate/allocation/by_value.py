@@ -4,6 +4,7 @@ import math
 from dataclasses import dataclass
 
 import numpy as np
+from numpy.typing import NDArray
 
 from .._types import Floats, Indices, Shape
 from ..data.cells import distinct
@@ -163,7 +164,7 @@ def _odds(lasting: Floats, fading: Floats, lines: list[_Lines], count: int) -> F
     return (1 - _BLIND_SHARE) * odds + _BLIND_SHARE * count / len(odds)
 
 
-def _capped(rates: Floats, count: int) -> Floats:
+def _capped(rates: NDArray[np.float32], count: int) -> Floats:
     """Chances in proportion to `rates`, but at most 1, that sum to about `count`."""
     rates = rates + 1e-30
     some = rates[:: 1 + len(rates) // _MANY]

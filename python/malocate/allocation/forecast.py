@@ -138,15 +138,8 @@ def modelled_point(
             _, doubt, noise = fit.moments(*space.locate(cells))
         errors = np.sort(doubt + noise)[::-1]
         total = float(errors.sum()) or 1.0
-        left = (
-            1
-            - np.interp(
-                _WORST_SHARES * len(errors),
-                np.arange(len(errors) + 1),
-                np.append(0, errors.cumsum()),
-            )
-            / total
-        )
+        running = np.append(0, errors.cumsum()) / total
+        left = 1 - np.interp(_WORST_SHARES * len(errors), np.arange(len(running)), running)
         return CurvePoint(
             size,
             float(errors.mean()),
@@ -167,7 +160,7 @@ def modelled_point(
         )
     # With f degrees of freedom and n samples, doubt is to noise as f is to n − f.
     pole = size * min(error / (error + unexplained), 0.9)
-    spread = math.hypot(spread, math.sqrt(pole) / max(size - pole, 1))
+    spread = math.hypot(spread, math.sqrt(pole) / (size - pole))
     mostly_noise = unexplained + error > (variance + unexplained) / 2
     # That doubt is of a cell left out. Over all cells, f of them are as good as measured.
     error *= 1 - min(pole / space.count, error / (error + unexplained))

@@ -33,7 +33,8 @@ def book_visits(
         has_forms = available.market.row_limit is not None and not required.any()
         if count >= available.room or (is_last and not has_forms):
             # No later wave could visit the rows that are left out.
-            others = level_up(required, max(count - required.sum(), 0), sizes - required, rng=rng)
+            free = max(count - int(required.sum()), 0)
+            others = level_up(required, free, sizes - required, rng=rng)
             sizes = required + others
         rows = rng.permutation(np.flatnonzero(sizes))
         rows = rows[np.argsort(required[rows] == 0, kind="stable")]
