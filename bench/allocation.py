@@ -38,13 +38,11 @@ def against_oracle(seeds: int) -> None:
     goals = list(itertools.product(("total", "per_entry"), (1, 2, math.inf)))
     titles = (f"{loss}, p = {p:g}" for loss, p in goals)
     title = f"Loss ÷ the oracle's (÷ the equal split's), median of {seeds} seeds"
-    print_header(title, "markets differ in", "design", *titles)
-    for (name, (budget, specs)), design in itertools.product(
-        SCENARIOS.items(), ("balanced", "uniform")
-    ):
+    print_header(title, "markets differ in", *titles)
+    for name, (budget, specs) in SCENARIOS.items():
         ratios = {goal: [] for goal in goals}
         for seed in range(seeds):
-            world, options = synthetic(specs, seed), {"design": design, "random_state": seed}
+            world, options = synthetic(specs, seed), {"random_state": seed}
             curves = oracle(world, budget, **options)
             equal = trial(world, budget, strategy="equal", **options).true_errors
             for loss, p in goals:
@@ -52,7 +50,7 @@ def against_oracle(seeds: int) -> None:
                 best = world.loss(curves.best_split(budget, p, loss)[1], p, loss)
                 ratios[loss, p].append((ours / best, ours / world.loss(equal, p, loss)))
         cells = ("{:.2f} ({:.2f})".format(*np.median(pairs, axis=0)) for pairs in ratios.values())
-        print_row(name.replace("alike", "nothing"), design, *cells)
+        print_row(name.replace("alike", "nothing"), *cells)
 
 
 def at_the_cliff(seeds: int) -> None:
