@@ -7,9 +7,11 @@ from typing import NamedTuple
 import numpy as np
 
 from ..data.sharing import is_shared, shared_nodes
+from .calibration import FEWEST_CELLS
 from .plans import plan_alone, plan_jointly
 from .pool import Pool
 from .search import Runner
+from .smoothing import error_as_picture
 from .stack import Stack
 from .structure import Structure, has_empty_lines
 from .table import Table
@@ -19,6 +21,8 @@ from .view import View, best_views, common_view
 #: Stacked, markets have components in common if the error grows by less than the first factor,
 #: and the rank goes less than the second share of the way to the sum of theirs.
 _RELATED_ERROR, _RELATED_RANK = 1.5, 0.6
+#: A table is a picture if a field has this share of the quick fit's error. It keeps this rank.
+_PICTURE_ERROR, _PICTURE_RANK = 0.7, 4
 
 
 class Options(NamedTuple):
@@ -46,6 +50,8 @@ def candidates_for(
         ]
 
     if len(tables) == 1:
+        if _is_picture(tables[0], plain[0], structure):
+            return Options([[plan_alone(tables[0], plain[0], structure, _PICTURE_RANK)]])
         return Options(_with_field(tables[0], plain[0], alone(), structure, runner))
 
     nodes = [shared_nodes([x.axes[side] for x in tables]) for side in (0, 1)]
@@ -65,6 +71,13 @@ def candidates_for(
             return Options([], list(plain.values()))
     joint: list[Candidate] = [[plan_jointly(tables, x, nodes, structure)] for x in stacks]
     return Options(joint + alone() if may_part and ratio > 1 and not are_settled else joint)
+
+
+def _is_picture(table: Table, plain: View, structure: Structure) -> bool:
+    """Whether a field alone is so much better that links and more components would add nothing."""
+    if not all(structure.ordered) or plain.units.axis is not None or len(table.data) < FEWEST_CELLS:
+        return False
+    return error_as_picture(table, plain) < _PICTURE_ERROR
 
 
 def _with_field(

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from .._types import Floats, Indices
-from .sampling import Plan, with_spare_components
+from .sampling import MOST_RANK, Plan, with_spare_components
 from .stack import Stack
 from .structure import Structure, shows_order
 from .table import Table
@@ -16,13 +16,13 @@ from .view import View
 _PROBIT_GAIN, _LEAST_PROBIT_NOISE = 1.15, 0.05
 
 
-def plan_alone(table: Table, view: View, structure: Structure) -> Plan:
+def plan_alone(table: Table, view: View, structure: Structure, most_rank: int = MOST_RANK) -> Plan:
     terms: list[Term] = []
     for side, axis in enumerate(table.axes):
         terms += side_terms(side, [axis], [np.arange(axis.size)], structure)
         if (features := view.found.features[side]).size:
             terms.append(pattern_term(side, features))
-    rows, cols = view.found.mean.coordinates()
+    rows, cols = (x[:, : 1 + most_rank] for x in view.found.mean.coordinates())
     fewest = min(table.data.shape)
     if any(structure.described):
         # A chain that starts with a component for every line has no noise, and barely moves.

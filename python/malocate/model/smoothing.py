@@ -14,13 +14,15 @@ from .field import Cells, Field, Kernel, Layer, Order
 from .sampling import Summary, sampled_mean
 from .structure import Structure
 from .table import Table
-from .tuning import Trial, tune
+from .tuning import Trial, picture_kernel, tune
 from .view import View
 
 #: The field is tuned on about this many held-out cells.
 _TUNING_CELLS = 1500
 #: Enough to average the field's variance over.
 _TYPICAL_CELLS = 500
+#: Holding out one cell in so many leaves a field about as good.
+_FEWEST_PER_HELD = 7
 
 
 class Fitted(NamedTuple):
@@ -57,6 +59,19 @@ class Smoothing(NamedTuple):
 
 def share_cells(tables: Sequence[Table]) -> bool:
     return len(tables) > 1 and all(map(is_shared, _nodes(tables)))
+
+
+def error_as_picture(table: Table, view: View) -> float:
+    """That of an untuned field with no components, over the quick fit's, on a few cells."""
+    scores = view.scores(table.data)
+    is_held = np.arange(len(scores)) % max(len(scores) // _TYPICAL_CELLS, _FEWEST_PER_HELD) == 0
+    known, held = scores[~is_held], scores[is_held]
+    cells, _ = Cells.of(
+        (known.rows, known.cols), known.values[None], np.ones(len(known)), _orders(table), False
+    )
+    field = cells.krige(picture_kernel(cells), held.rows, held.cols, 1)[0][:, 0]
+    quick = view.found.errors(held)[0]
+    return float(np.mean((held.values - field) ** 2) / (np.mean(quick**2) or 1e-300))
 
 
 def fields(markets: Sequence[Fitted], how: Smoothing, n_threads: int) -> list[Field | None]:
@@ -173,10 +188,13 @@ def _common_order(axes: Sequence[Axis], nodes: Sequence[Indices]) -> Order:
     return Order.of(size, positions)
 
 
+def _orders(table: Table) -> list[Order]:
+    return [Order.of(axis.size, axis.positions) for axis in table.axes]
+
+
 def _own_cells(market: Fitted, values: Floats, transposed: bool) -> Cells:
-    orders = [Order.of(axis.size, axis.positions) for axis in market.table.axes]
     lines = market.data.rows, market.data.cols
-    return Cells.of(lines, values.T, market.weights, orders, transposed)[0]
+    return Cells.of(lines, values.T, market.weights, _orders(market.table), transposed)[0]
 
 
 def _slopes(market: Fitted, cells: Observations, fit: Floats) -> Floats:

@@ -84,9 +84,7 @@ def tune(
     residuals = wanted @ [1, -trust]
 
     def attempt(logs: Floats, elongation: float = 1.0) -> _Attempt:
-        rows, cols, nugget, spike = np.exp(logs[:4]).tolist()
-        smoothness = min(max(float(logs[4]), 0), 1)
-        kernel = Kernel(rows, cols, smoothness, max(nugget, _LEAST_NUGGET), elongation, spike)
+        kernel = _kernel(logs, elongation)
         kriged = np.concatenate(
             [x.cells.krige(kernel, x.rows, x.cols, n_threads)[0] for x in trials]
         )
@@ -130,6 +128,16 @@ def tune(
     elif best.losses.mean() > enough:
         best = alone
     return best.kernel and Tuning(best.kernel, best.trust)
+
+
+def picture_kernel(cells: Cells) -> Kernel:
+    return _kernel(_starts(cells, True, False)[-1])
+
+
+def _kernel(logs: Floats, elongation: float = 1.0) -> Kernel:
+    rows, cols, nugget, spike = np.exp(logs[:4]).tolist()
+    smoothness = min(max(float(logs[4]), 0), 1)
+    return Kernel(rows, cols, smoothness, max(nugget, _LEAST_NUGGET), elongation, spike)
 
 
 def _starts(cells: Cells, is_smooth: bool, is_common: bool) -> Floats:
