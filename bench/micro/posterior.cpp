@@ -68,8 +68,12 @@ void kriging(benchmark::State& state) {
   const Cells cells(kSide, state.range(0)), asked(kSide, 100);
   std::vector<double> positions(kSide);
   std::iota(positions.begin(), positions.end(), 0);
-  const field::Known known{
-      cells.starts, cells.cols, {cells.values.data(), cells.size(), 1}, {positions, positions}};
+  const std::vector<float> weights(cells.size(), 1);
+  const field::Known known{cells.starts,
+                           cells.cols,
+                           {cells.values.data(), cells.size(), 1},
+                           {positions, positions},
+                           weights};
   Context context(static_cast<int>(state.range(1)));
   for (auto _ : state) {
     benchmark::DoNotOptimize(
