@@ -4,7 +4,8 @@ Each Python peer also runs in float32, the cast included, and counts so wherever
 R has no single precision.
 
 By default it runs a covering set, in which every shape, spectrum, rank and tolerance appears.
-`--full` runs every combination, which takes far longer. `--only image` takes under a minute.
+`--full` runs every combination, which takes far longer. `--quick` takes a few minutes: it leaves
+out the largest matrices, the highest rank, and the slow peers ARPACK, RSpectra and irlba.
 """
 
 import argparse
@@ -31,6 +32,8 @@ from scipy.sparse.linalg import svds
 
 RANKS = 10, 50, 200
 TOLERANCES = 1e-3, 1e-6
+#: What `--quick` leaves out, as parts of the names of cases and peers.
+SLOW = "100,000", "10M entries", "k = 200", "ARPACK", "RSpectra", "irlba"
 
 #: The i-th singular value, from i = 0.
 SPECTRA: dict[str, Callable[[np.ndarray], np.ndarray]] = {
@@ -191,6 +194,10 @@ def power_settings(problem: Problem, rank: int, tol: float) -> list[dict[str, in
     return [{"n_iter": n, "n_oversamples": extra} for n in tries]
 
 
+def is_skipped(name: str, options: argparse.Namespace) -> bool:
+    return options.quick and any(part in name for part in SLOW)
+
+
 def compare(table: Comparison, name: str, problem: Problem, rank: int, tol: float) -> None:
     matrix, exact = problem
     settings = power_settings(problem, rank, tol)
@@ -214,7 +221,7 @@ def compare(table: Comparison, name: str, problem: Problem, rank: int, tol: floa
             "malocate",
             lambda threads: ma.randomized_svd(matrix, rank, tol, random_state=0, n_threads=threads),
         ),
-        peers,
+        [peer for peer in peers if not is_skipped(peer.name, table.options)],
         error=lambda result: np.max(np.abs(np.sort(result[1])[::-1] / exact[:rank] - 1)),
         target=tol,
     )
@@ -230,6 +237,7 @@ def time_threads(matrix: Any, rank: int, tol: float) -> tuple[float, ...]:
 def main() -> None:
     parser = argparse.ArgumentParser()
     parser.add_argument("--full", action="store_true", help="every rank and tolerance of each")
+    parser.add_argument("--quick", action="store_true", help="leave out the slowest runs")
     options = parse_options(__doc__, parser)
     every_run = list(itertools.product(RANKS, TOLERANCES))
     large = [
@@ -244,7 +252,11 @@ def main() -> None:
         with Comparison(title, options, error_name="relative error") as table:
             for name, make, runs in group:
                 cases = {f"{name}, k = {k}, tol {tol:.0e}": (k, tol) for k, tol in runs}
-                cases = {case: run for case, run in cases.items() if table.wants(case)}
+                cases = {
+                    case: run
+                    for case, run in cases.items()
+                    if table.wants(case) and not is_skipped(case, options)
+                }
                 if not cases:
                     continue
                 problem = make(max(rank for rank, _ in cases.values()))
