@@ -40,16 +40,17 @@ def missed_share(draws: int, confidence: float) -> float:
 
 def _shortfall(rank: int, draws: int, population: float) -> float:
     """The chance that less than CONTENT of the population lies below the draw of this rank."""
-    from scipy.special import bdtrc, betaln
-
+    # It happens if `rank` or more draws are among the `smallest` of all the distances. Their count
+    # is hypergeometric, or binomial, and the ratio of each chance to the last is simple. SciPy has
+    # both laws, but importing it would take a third of a small command's time.
     if math.isinf(population):
-        return float(bdtrc(rank - 1, draws, CONTENT))
-
-    def log_choose(n: float, k: np.ndarray | int) -> np.ndarray:
-        return -math.log(n + 1) - betaln(n - k + 1, k + 1)
-
-    # It happens if `rank` or more draws are among the `smallest` of all the distances.
-    smallest = rank + math.ceil(CONTENT * population) - 1
-    among = np.arange(rank, min(draws, smallest) + 1)
-    ways = log_choose(draws, among) + log_choose(population, smallest - among)
-    return float(np.exp(ways - log_choose(draws + population, smallest)).sum())
+        counts, odds = np.arange(draws, dtype=float), np.asarray(CONTENT / (1 - CONTENT))
+    else:
+        smallest = rank + math.ceil(CONTENT * population) - 1
+        others = int(population) - smallest
+        counts = np.arange(max(-others, 0), min(draws, smallest), dtype=float)
+        odds = (smallest - counts) / (others + counts + 1)
+    logs = np.log(odds * (draws - counts) / (counts + 1)).cumsum()
+    peak = logs.max(initial=0)
+    chances = np.exp(logs - peak)
+    return float(chances[counts + 1 >= rank].sum() / (chances.sum() + math.exp(-peak)))
