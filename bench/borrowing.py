@@ -268,6 +268,18 @@ def never_seen(bench: Bench) -> None:
     bench.report("", "90% coverage", covered(fit, days[2], unseen).mean(), at_least=0.85)
 
 
+def search_for_order(bench: Bench) -> None:
+    """On these tables "auto" is "fast" and a search for order that finds none."""
+    random = np.random.default_rng(0)
+    for side, rank, repeats in ((60, 3, 200), (200, 10, 20), (1000, 10, 3)):
+        values = low_rank(random, side, side, rank) + 0.1 * random.normal(size=(side, side))
+        table = holed(values, random.random(values.shape) < 0.3)
+        calls = [partial(bench.complete, table, method) for method in ("auto", "fast")]
+        seconds = np.min([[bench.timed(x).seconds for x in calls] for _ in range(repeats)], axis=0)
+        case = f"{side}×{side} of rank {rank}, no order"
+        bench.report(case, "time ÷ that with no search", seconds[0] / seconds[1], at_most=1.1)
+
+
 def _growth(bench: Bench, names: Sequence[str], jobs: Sequence[Callable[[], object]]) -> None:
     """The second job is four times the first."""
     small, large = map(bench.timed, jobs)
@@ -315,6 +327,7 @@ CASES = {
     "wheat": wheat,
     "harm": no_harm,
     "unseen": never_seen,
+    "order-cost": search_for_order,
     "scale-markets": many_markets,
     "scale-image": large_image,
 }

@@ -6,6 +6,7 @@ import malocate as ma
 import numpy as np
 import pandas as pd
 import pytest
+from malocate._native import core
 from scipy import spatial
 
 
@@ -216,6 +217,17 @@ def test_a_field_is_filled_nearly_as_by_the_true_process(random, share):
     exact = [exact_process(kernel, table, 0.1) for table in tables]
     assert error(dense(fits), values, hidden) < 1.1 * error(exact, values, hidden)
     assert 0.85 < mean_coverage(fits, values, hidden) < 0.95
+
+
+def test_the_sums_that_show_order_are_those_of_adjacent_cells(random):
+    values = random.normal(size=(9, 14))
+    tamed = np.tanh(values / np.abs(values).mean())
+    x = tamed - tamed.mean()
+    diagonal = np.array([x[1:, 1:] * x[:-1, :-1], x[1:, :-1] * x[:-1, 1:]])
+    products = x[1:] * x[:-1], x[:, 1:] * x[:, :-1], diagonal
+    expected = [[p.sum(), np.sum(p**2), np.abs(p).sum()] for p in products]
+    found = core.adjacent_sums(*np.indices(x.shape).reshape(2, -1), *[values.ravel()] * 2, *x.shape)
+    np.testing.assert_allclose(found, expected, atol=1e-3)
 
 
 def test_given_positions_may_be_uneven_and_in_any_order(random):

@@ -2,6 +2,7 @@
 #include "bayes/regress_rows.hpp"
 #include "bayes/survey.hpp"
 #include "bindings/support.hpp"
+#include "field/adjacent.hpp"
 #include "field/kriging.hpp"
 #include "gibbs/sampler.hpp"
 
@@ -128,6 +129,13 @@ py::list sample(const py::list& given_markets, const py::list& given_terms,
   return results;
 }
 
+RowMatrix<double> adjacent_sums(const Array<std::int64_t>& rows, const Array<std::int64_t>& cols,
+                                const Array<double>& straight, const Array<double>& diagonal,
+                                Index height, Index width) {
+  return field::adjacent_sums(as_span(rows), as_span(cols), as_span(straight), as_span(diagonal),
+                              {height, width});
+}
+
 py::tuple krige(const py::object& cells, const py::object& given_kernel,
                 const Array<std::int64_t>& rows, const Array<std::int64_t>& cols, int n_threads) {
   const auto known_cols = borrow<std::int64_t>(cells, "cols");
@@ -169,6 +177,7 @@ void bind_completion(py::module_& module) {
   module.def("survey", &survey);
   module.def("search", &search);
   module.def("sample", &sample);
+  module.def("adjacent_sums", &adjacent_sums);
   module.def("krige", &krige);
   module.def("regress_rows", &regress_rows, "data"_a, "design"_a, "metric"_a, "n_threads"_a,
              "weights"_a = py::tuple());

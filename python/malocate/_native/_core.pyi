@@ -90,6 +90,9 @@ def sample(
     n_threads: int,
     progress: Callable[[float], object],
 ) -> list[dict[str, Any]]: ...
+def adjacent_sums(
+    rows: Indices, cols: Indices, straight: Floats, diagonal: Floats, height: int, width: int
+) -> Floats: ...
 def krige(
     cells: object, kernel: object, rows: Indices, cols: Indices, n_threads: int
 ) -> tuple[Floats, Floats, Floats]: ...

@@ -68,7 +68,9 @@ def calibrated(
         return smoothing, None
     errors, variances, means = map(np.concatenate, zip(*parts, strict=True))
     if smoothing:
-        smoothing = smoothing._replace(inflation=float(np.mean(errors**2) / variances.mean()))
+        smoothing = smoothing._replace(
+            inflation=float(np.mean(errors**2) / variances.mean()) or 1.0
+        )
         variances *= smoothing.inflation
     return smoothing, Calibration.of(errors, variances, means)
 

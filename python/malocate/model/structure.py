@@ -2,11 +2,13 @@
 
 import math
 from collections.abc import Mapping, Sequence
+from itertools import starmap
 from typing import NamedTuple
 
 import numpy as np
 
-from .._types import Floats, Indices, Shape
+from .._native import core
+from .._types import Floats, Indices
 from ..data.axis import Axis
 from ..data.spectrum import Spectrum
 from .field import Order
@@ -55,14 +57,16 @@ def find_structure(
     for side, in_residuals in enumerate((in_rows, in_cols)):
         axes = [table.axes[side] for table in tables]
         fits = [(table.axes[side], *_factors(view.found.mean, side)) for table, view in seen]
-        in_factors = np.mean([_neighbour_score(*fit) for fit in fits], axis=0)
+        in_factors = [
+            sum(x) / len(fits) for x in zip(*starmap(_neighbour_score, fits), strict=True)
+        ]
         is_given = any(x.positions is not None and x.positions.ndim == 1 for x in axes)
         spectra = [x.spectrum for x in axes]
         # Lines never seen have nothing else to go by, and each market of a group shows too little.
         is_trusted = not are_settled and (is_given or any(spectra))
         is_trusted = is_trusted and (len(tables) > 1 or has_empty_lines(tables[0], side))
         least = hint if is_given else _DEVIATIONS
-        is_shown = _is_sign(*in_residuals, least) or _is_sign(*in_factors, least)
+        is_shown = _is_sign(*in_residuals, least) or _is_sign(in_factors[0], in_factors[1], least)
         ordered.append(is_shown or (is_given and is_trusted))
         scores = [_feature_score(*pair, side) for pair in seen if pair[0].axes[side].spectrum]
         described.append(any(spectra) and bool(is_trusted or not scores or np.mean(scores) > hint))
@@ -88,10 +92,10 @@ def _is_sign(correlation: float, deviations: float, least: float) -> bool:
 def _factors(fit: LowRank, side: int) -> tuple[Floats, Floats]:
     """One side's centred components, of unit length, and their weights, of unit length too."""
     own, other = fit.factors[side], fit.factors[1 - side]
-    own = own - own.mean(axis=0)
-    lengths = np.sqrt(np.einsum("ik,ik->k", own, own))
-    weights = lengths * np.sqrt(np.einsum("jk,jk->k", other, other))
-    return own / np.where(lengths > 0, lengths, 1), weights / (np.linalg.norm(weights) or 1)
+    own = own - np.ones(len(own)) @ own / len(own)
+    lengths = np.sqrt(np.vecdot(own.T, own.T))
+    weights = lengths * np.sqrt(np.vecdot(other.T, other.T))
+    return own / (lengths + (lengths == 0)), weights / (math.sqrt(weights @ weights) or 1)
 
 
 def _neighbour_score(axis: Axis, factors: Floats, weights: Floats) -> tuple[float, float]:
@@ -99,8 +103,10 @@ def _neighbour_score(axis: Axis, factors: Floats, weights: Floats) -> tuple[floa
     if axis.positions is not None:
         factors = factors[Order.of(axis.size, axis.positions).ranks.argsort()]
     # Lines without observations are copies of each other, and often stand together.
-    factors = factors[np.append(True, (factors[1:] != factors[:-1]).any(axis=1))]
-    score = (np.einsum("ik,ik->k", factors[1:], factors[:-1]) + 1 / len(factors)) @ weights
+    profile = factors @ weights
+    if not (differs := profile[1:] != profile[:-1]).all():
+        factors = factors[np.append(True, differs)]
+    score = float((np.vecdot(factors[1:].T, factors[:-1].T) + 1 / len(factors)) @ weights)
     return score / (weights.sum() or 1), score * math.sqrt(len(factors))
 
 
@@ -108,7 +114,8 @@ def _feature_score(table: Table, view: View, side: int) -> float:
     """In the components or, since thin data may have shown none, in what they leave."""
     data, spectrum = table.data[:: 1 + len(table.data) // _MOST_CELLS], table.axes[side].spectrum
     assert spectrum
-    residuals = _tamed(view.scores(data).values - view.found.mean.at(data.rows, data.cols))
+    residuals = view.scores(data).values - view.found.mean.at(data.rows, data.cols)
+    residuals = np.tanh(residuals / (np.abs(residuals).mean() or 1))
     lines, others = (data.rows, data.cols)[:: 1 - 2 * side]
     sums = np.bincount(lines * _BUCKETS + others % _BUCKETS, residuals, data.shape[side] * _BUCKETS)
     left_over = _factors(LowRank(sums.reshape(-1, _BUCKETS), np.eye(_BUCKETS)), 0)
@@ -144,40 +151,15 @@ def _residual_scores(seen: Sequence[tuple[Table, View]]) -> list[tuple[float, fl
             data, rows, cols = data[inside], rows[inside] - top, cols[inside] - left
         if len(data) and view.found.noise:
             scores = view.scores(data).values
-            residuals = _tamed(scores - view.found.mean.at(data.rows, data.cols))
+            residuals = scores - view.found.mean.at(data.rows, data.cols)
             # Fitted to short lines, offsets soak up a field and leave no sign of it.
             is_thin = len(table.data) < SHORT_LINE * max(table.data.shape)
-            values = residuals, _tamed(scores) if is_thin else residuals
+            values = residuals, scores if is_thin else residuals
             copies = [1, 1 + table.symmetric, 1]  # a mirror image is no more evidence
-            sums += copies * _adjacent_sums(rows, cols, *values, (height, width))
+            sums += copies * core.adjacent_sums(rows, cols, *values, height, width)
         if (budget := budget - len(data)) < 0:
             break
-    return [(total / (most or 1), total / math.sqrt(square or 1)) for total, square, most in sums]
-
-
-def _tamed(values: Floats) -> Floats:
-    tamed = np.tanh(values / (np.abs(values).mean() or 1))
-    return tamed - tamed.mean()
-
-
-def _adjacent_sums(
-    rows: Indices, cols: Indices, straight: Floats, diagonal: Floats, shape: Shape
-) -> Floats:
-    """Σab, Σ(ab)² and Σ|ab| over adjacent bins of about one cell: down, across and diagonally."""
-    gap = shape[0] * shape[1] / len(rows)
-
-    def binned(values: Floats, *sides: float) -> Floats:
-        # Bins wider than a quarter of the matrix would have few neighbours.
-        tall, wide = (int(max(min(x, n / 4), 1)) for x, n in zip(sides, shape, strict=True))
-        down, across = -(-shape[0] // tall), -(-shape[1] // wide)
-        bins = rows // tall * across + cols // wide
-        return np.bincount(bins, values, down * across).reshape(down, across)
-
-    down, across = binned(straight, gap, 1), binned(straight, 1, gap)
-    both = binned(diagonal, gap**0.5, gap**0.5)
-    products = (
-        down[1:] * down[:-1],
-        across[:, 1:] * across[:, :-1],
-        np.stack([both[1:, 1:] * both[:-1, :-1], both[1:, :-1] * both[:-1, 1:]]),
-    )
-    return np.array([[x.sum(), np.vdot(x, x), np.abs(x).sum()] for x in products])
+    return [
+        (total / (most or 1), total / math.sqrt(square or 1))
+        for total, square, most in sums.tolist()
+    ]
