@@ -113,3 +113,17 @@ def test_truncated_moments_match_scipy():
     low, high = np.array([-np.inf, -1, 0.5, 8, -20]), np.array([0, 2, np.inf, 9, -19])
     mean, variance, _ = truncated_moments(low, high)
     np.testing.assert_allclose((mean, variance), stats.truncnorm.stats(low, high), rtol=1e-6)
+
+
+@pytest.mark.parametrize(
+    "values",
+    [
+        np.maximum(SIGNAL + 0.5 * NOISE - 0.7, 0) ** 2,
+        TABLES["count"] * (RNG.random(SIGNAL.shape) < 0.3),
+    ],
+)
+def test_a_heap_of_zeros_does_not_make_the_rest_outliers(values):
+    fit = ma.complete(np.where(HIDDEN, np.nan, values))
+    low, high = fit.interval(*HIDDEN.nonzero())
+    assert np.mean((low <= values[HIDDEN]) & (values[HIDDEN] <= high)) > 0.87
+    assert fit.to_dense().mean() == pytest.approx(values.mean(), rel=0.2)

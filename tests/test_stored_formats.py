@@ -12,6 +12,8 @@ import pytest
 
 STORED = Path(__file__).parent / "stored"
 LABELS = ("007", "NA", "Île-de-France", 7, datetime.date(2024, 3, 1), ("a", 1))
+#: What version 1's own release gave for a new row.
+FOLDED = [0.85363574, 0.17261841, 0.30664237, 0.69284552, 0.015284597]
 
 
 def test_completion_version_1():
@@ -20,6 +22,17 @@ def test_completion_version_1():
     assert fit.row_labels == LABELS
     assert fit.predict([0, 5], [0, 4]) == pytest.approx([1.5, 0.04121117])
     assert fit.interval(5, 4) == pytest.approx((-0.5711929, 0.6536153))
+    assert fit.fold_in([[1, np.nan, 0.5, np.nan, np.nan]]).to_dense()[0] == pytest.approx(FOLDED)
+
+
+@pytest.mark.parametrize("name", ["smooth", "blocks", "sparse"])
+def test_completion_version_2(name):
+    fit = ma.Completion.load(STORED / f"completion-2-{name}.npz")
+    described, *figures = json.loads((STORED / "completion-2.json").read_text())[name]
+    means = fit.row_means()
+    found = [fit.predict(2, 9), *fit.interval(2, 9), means.low[3], means.high[3]]
+    assert repr(fit) == described
+    assert found == pytest.approx(figures, rel=1e-4)
 
 
 def test_study_version_1(tmp_path):

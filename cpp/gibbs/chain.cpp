@@ -78,7 +78,7 @@ Chain::Chain(const Market& market, Variates& variates)
       is_censored |= market.low[at] < market.high[at];
     }
   }
-  if (is_censored) outliers.share = 0;
+  if (is_censored || has_fixed_noise) outliers.share = 0;
 }
 
 float Chain::mean_noise() const {

@@ -101,7 +101,7 @@ class Side {
     for (std::size_t market = 0; market < chains_.size(); ++market) {
       Chain& chain = chains_[market];
       const double cells = chain.sides[side_].counts.sum(), count = sums[market].count;
-      if (chain.is_censored || cells == 0) continue;
+      if (chain.outliers.share == 0 || cells == 0) continue;
       const double some = variates_.gamma(1 + count), rest = variates_.gamma(20 + cells - count);
       const double inflation =
           (2 * kLeastInflation + sums[market].square / 2) / variates_.gamma(2 + count / 2);

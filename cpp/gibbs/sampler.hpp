@@ -24,7 +24,7 @@ struct Market {
   float noise = 1;
   // How many residuals that noise is worth, where repeats have measured it.
   float noise_evidence = 0;
-  // Binary values do not reveal the scale of the latent ones, so their noise stays as it starts.
+  // The noise stays as it starts: even, and without outliers.
   bool has_fixed_noise = false;
   // No component is believed to vary less than this, on either side.
   float least_variance = 0;

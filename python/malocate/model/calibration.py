@@ -49,6 +49,15 @@ class Calibration(NamedTuple):
         levels = np.arange(1, _MOST_SCORES + 1) / (_MOST_SCORES + 1)
         return cls(stdtrit(max(freedom, 1), (1 + levels) / 2))
 
+    def matching(self, errors: Floats, variances: Floats, predictions: Floats) -> Calibration:
+        """The same intervals, from variances that add up to the squared errors."""
+        if not len(self.knots):
+            return self
+        variances = variances * self.inflation(predictions)
+        squares = np.minimum(errors**2, _LARGEST_SCORE**2 * variances)
+        level = np.sqrt(squares.sum() / variances.sum())
+        return Calibration(self.scores / level, self.knots, self.factors * level)
+
     def inflation(self, predictions: Floats) -> Floats | float:
         """The factor in the variance."""
         return np.interp(predictions, self.knots, self.factors) ** 2 if len(self.knots) else 1.0

@@ -29,7 +29,7 @@ def facts(fit: Completion) -> list[str]:
         what = "cells with their own estimates" if own.variances.any() else "exact cells"
         found.append(f"{len(own.keys):,} {what}")
     if fit.wild:
-        found.append(f"{len(fit.wild):,} wild values left out")
+        found.append(f"{len(fit.wild):,} wild value{'s' * (len(fit.wild) > 1)} left out")
     if fit.unlinked_share:
         found.append(f"{fit.unlinked_share:.0%} of the cells unlinked")
     if fit.gap is not None:

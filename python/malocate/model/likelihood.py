@@ -20,6 +20,8 @@ _PRIOR_ANSWERS = 20
 #: Values whose deviation is less than this share of their mean are too far from zero for a root
 #: or a logarithm to differ from a straight line.
 _SKEWED = 0.5
+#: An unseen cell is expected to exceed all that were seen by no more than this factor.
+_HEADROOM = 5
 #: The logarithm is shifted by this quantile of the positive values, if there are zeros.
 _LOW_SHARE = 0.1
 #: Beyond this, a log-normal owes half its mean to under a tenth of its values.
@@ -48,6 +50,8 @@ class Likelihood:
     cuts: Floats = field(default_factory=partial(np.empty, (0, 0)))
     #: Added to the values before the logarithm.
     shift: float = 0.0
+    #: No mean passes it under the root or the logarithm, which magnify any error.
+    ceiling: float = math.inf
 
     def latent(self, data: Observations) -> Floats:
         """A latent value for each observation. For the probit link it is only a stand-in."""
@@ -72,9 +76,9 @@ class Likelihood:
             above = normal_cdf(self._standard_scores(latent, variance, cols))
             return self.levels[0] + above @ np.diff(self.levels)
         if self.link == "sqrt":
-            return self.clip(np.maximum(latent, 0) ** 2 + variance, cols)
-        if self.link == "log":
-            return self.clip(_log_normal_mean(latent, variance) - self.shift, cols)
+            latent = np.minimum(np.maximum(latent, 0) ** 2 + variance, self.ceiling)
+        elif self.link == "log":
+            latent = np.minimum(_log_normal_mean(latent, variance) - self.shift, self.ceiling)
         return self.clip(latent, cols)
 
     def slopes(self, latent: Floats, variance: Floats, cols: Indices) -> Floats:
@@ -139,7 +143,8 @@ class Likelihood:
         for end, passed in enumerate((beyond > 0, beyond < 0)):
             if passed.any():
                 limits[(end, data.cols[passed])[: limits.ndim]] = (-np.inf, np.inf)[end]
-        return replace(self, limits=limits)
+        ceiling = max(self.ceiling, _HEADROOM * data.values.max(initial=0))
+        return replace(self, limits=limits, ceiling=ceiling)
 
     @property
     def _midpoints(self) -> Floats:
@@ -247,6 +252,8 @@ def curved_links(plain: Likelihood, survey: Survey) -> tuple[str, ...]:
 def with_link(plain: Likelihood, link: str, data: Observations, symmetric: bool) -> Likelihood:
     if link == "probit":
         return replace(plain, link=link, cuts=_cuts(plain, data, symmetric))
+    if link != "identity":
+        plain = replace(plain, ceiling=_HEADROOM * float(data.values.max()))
     if link == "log":
         # Zeros must not become outliers. Without any, a shift only bends the smallest values.
         positive = data.values[data.values > 0]

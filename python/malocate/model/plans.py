@@ -7,7 +7,7 @@ import numpy as np
 from .._types import Floats, Indices
 from .sampling import MOST_RANK, Plan, with_spare_components
 from .stack import Stack
-from .structure import Structure, shows_order
+from .structure import Structure, has_empty_lines, shows_order
 from .table import Table
 from .terms import Term, pattern_term, side_terms
 from .view import View
@@ -30,7 +30,9 @@ def plan_alone(table: Table, view: View, structure: Structure, most_rank: int = 
         kept, fewest = max(2 * fewest // 3, 1), 3 * fewest // 2 + 1
         rows, cols = rows[:, :kept], cols[:, :kept]
     start, noise = _for_link(view, with_spare_components((rows, cols), fewest), view.found.noise)
-    is_plain = not structure and view.likelihood.link != "probit"
+    # Order alone adds little to a line that has cells of its own.
+    knows_more = any(structure.described) or any(has_empty_lines(table, side) for side in (0, 1))
+    is_plain = not (structure and knows_more) and view.likelihood.link != "probit"
     return Plan([view], [start], [noise], terms, is_plain)
 
 

@@ -79,7 +79,9 @@ class Pool(NamedTuple):
                 cuts = common.cuts[self.nodes[1][at]] if len(common.cuts) > 1 else common.cuts
                 likelihood = replace(common, cuts=cuts)
             else:
-                likelihood = replace(view.likelihood, link=link, shift=common.shift)
+                likelihood = replace(
+                    view.likelihood, link=link, shift=common.shift, ceiling=common.ceiling
+                )
             lines = slice(None) if self.axis is None else self.nodes[self.axis][at]
             own_units = Units(units.axis, units.centres[lines], units.scales[lines])
             views[at] = View(likelihood, own_units, view.found)

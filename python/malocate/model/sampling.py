@@ -13,7 +13,7 @@ from .low_rank import LowRank
 from .search import Runner
 from .symmetry import cell_keys
 from .terms import Term
-from .view import View
+from .view import View, is_heaped
 
 #: The sampler's cost grows with the square of the rank, and its gain over the quick fit does not.
 MOST_RANK = 96
@@ -39,7 +39,7 @@ class Plan(NamedTuple):
     starts: Sequence[tuple[Floats, Floats]]
     noises: Sequence[float]
     terms: Sequence[Term]
-    #: Whether it is the very model of its one quick fit, so that both estimate the same mean.
+    #: Whether it is near enough the model of its one quick fit for both to estimate one mean.
     is_plain: bool = False
     #: A floor under the prior variance of the components, on either side.
     least_variance: float = 0.0
@@ -115,8 +115,10 @@ def _market(data: Observations, view: View, start: tuple[Floats, Floats], noise:
         evidence = (len(data) - len(rows)) * share**2
     far = 1e3  # stands for infinity, which a padded lane's weight of zero would turn into NaN
     narrow = [end.clip(-far, far).astype(np.float32) for end in ends]
-    is_binary = is_probit and len(likelihood.levels) == 2
-    return _Market(rows, cols, narrow[0], narrow[-1], weights, start, noise, evidence, is_binary)
+    # Binary values do not reveal the scale of the latent ones. A heap of equal values, such as
+    # zeros, would pass for having no noise, and all the others for outliers.
+    is_fixed = len(likelihood.levels) == 2 if is_probit else is_heaped(data)
+    return _Market(rows, cols, narrow[0], narrow[-1], weights, start, noise, evidence, is_fixed)
 
 
 def sampled_mean(summary: Summary) -> tuple[LowRank, LowRank]:

@@ -47,7 +47,7 @@ def _keep_company(data: Observations, apart: Indices) -> Mask:
     fills_line, in_block = np.zeros(len(apart), dtype=bool), np.ones(len(apart), dtype=bool)
     for lines in (data.rows, data.cols):
         company, size = _copies(lines[apart]), np.bincount(lines)[lines[apart]]
-        fills_line |= (company >= _FEWEST_IN_LINE) & (2 * company > size)
+        fills_line |= (company >= np.clip(size, 2, _FEWEST_IN_LINE)) & (2 * company > size)
         in_block &= (company >= _FEWEST_IN_LINE) & (company / size > _GAP * len(apart) / len(data))
         # Round values recur too, but then there are others like them in their line.
         is_code &= (2 * company <= size) | (_copies(lines[apart] * len(apart) + kinds) == company)

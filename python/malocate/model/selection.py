@@ -36,11 +36,14 @@ def select(
     if is_decided or not (trials := hold_trials(tables, candidates, schedules, runner)):
         return Trial(candidates[0], [], [])
     best = min(trials, key=_loss)
-    if len(tables) > 1 and len(trials) > 1:
+    differ_in_units = len({trial.splits[0].view.units.axis for trial in trials}) > 1
+    if len(trials) > 1 and (len(tables) > 1 or differ_in_units):
         # A few large values decide a squared error, so it overrules the likelihood only by a lead.
         # Joint models come first, and need more than a trial's short chain to show their worth.
         likeliest = _likeliest([trial for trial in trials if len(trial.candidate) == 1])
         best = best if _lead(best, likeliest) > 1 else likeliest
+    elif not _has_levels(best) and _lead(best, trials[-1]) <= 1:
+        best = trials[-1]  # the plainest
     if not (structure.is_smooth or share_cells(tables)):
         return best
     # The probit link takes no field. A group's candidates differ too little for each to try one.
@@ -72,7 +75,10 @@ def calibrated(
             inflation=float(np.mean(errors**2) / variances.mean()) or 1.0
         )
         variances *= smoothing.inflation
-    return smoothing, Calibration.of(errors, variances, means)
+    calibration = Calibration.of(errors, variances, means)
+    if trial.splits[0].view.likelihood.link != "identity":  # its variance enters its mean
+        calibration = calibration.matching(errors, variances, means)
+    return smoothing, calibration
 
 
 def _with_noise_of(final: Summary, split: Split) -> Split:

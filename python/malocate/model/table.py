@@ -12,7 +12,7 @@ from .posterior import Occupied
 from .screening import find_wild
 from .survey import Survey
 from .symmetry import mirrored
-from .units import Units, robust_scores
+from .units import robust_units
 
 #: The scales of a low-rank matrix's lines seldom differ by more than the first ratio, unless it
 #: has a rank of 1 or 2 and little noise. They do not differ by the second.
@@ -21,6 +21,8 @@ MAYBE_OWN_UNITS, OWN_UNITS = 4, 300
 _CASES_PER_VARIABLE, _UNLIKE = 4, 30
 #: Leave-one-out errors are approximate, and too small in lines with fewer observations than this.
 SHORT_LINE = 8
+#: A value is ordinary within so many median deviations of its line's median.
+_ORDINARY = 5
 #: A shape is nearly empty if it has this many lines, and this many for each observation.
 _MANY_LINES, _LINES_PER_OBSERVATION = 50_000, 8
 
@@ -71,7 +73,7 @@ def prepare(
     tame, survey, axis, ratio = without(is_wild, whole)
     # A large variable hides the wild values of small ones, and these in turn even out the scales.
     if ratio > MAYBE_OWN_UNITS or (may_have_units and _recurs_below_zero(tame, survey)):
-        scores = robust_scores(seen, axis)
+        scores = robust_units(seen, axis).scores(seen, seen.values)
         is_wild = find_wild(seen, scores, scores.min(), scores.max())
         tame, survey, axis, ratio = without(is_wild, whole)
     likelihood = plain_likelihood(tame.values, survey, kind, value_range)
@@ -83,28 +85,28 @@ def prepare(
 
 def _unevenness(data: Observations, survey: Survey) -> tuple[int, float]:
     """The axis whose lines may be variables with units of their own, and their ratio of scales."""
-    shape, ratios = data.shape, survey.scale_ratios
+    shape, found = data.shape, (1, 1.0)
+
+    def telling(ratio: float, axis: int) -> float:
+        if ratio > OWN_UNITS:
+            return ratio
+        # Counts vary as the root of their size.
+        ratio = ratio**0.5 if survey.are_whole and survey.low == 0 else ratio
+        cases = shape[1 - axis] / shape[axis]
+        return ratio if cases >= _CASES_PER_VARIABLE or (cases >= 1 and ratio > _UNLIKE) else 1.0
+
     # Variables are usually the columns, and never far outnumber the cases.
-    is_tall = shape[0] >= _CASES_PER_VARIABLE * shape[1]
-    axis = int(is_tall or ratios[1] >= ratios[0])
-    if not is_tall and min(ratios) > MAYBE_OWN_UNITS and max(ratios) > _UNLIKE:
-        # One large column makes the rows that hold it look large, and the other way round.
-        axis = min((1, 0), key=lambda side: _left_uneven(data, side))
-    if (ratio := ratios[axis]) > OWN_UNITS:
-        return axis, ratio
-    # Counts vary as the root of their size.
-    ratio = ratio**0.5 if survey.are_whole and survey.low == 0 else ratio
-    cases = shape[1 - axis] / shape[axis]
-    is_telling = cases >= _CASES_PER_VARIABLE or (cases >= 1 and ratio > _UNLIKE)
-    return axis, ratio if is_telling else 1.0
+    for axis in (1,) if shape[0] >= _CASES_PER_VARIABLE * shape[1] else (1, 0):
+        if telling(survey.scale_ratios[axis], axis) > MAYBE_OWN_UNITS:
+            # One large value, or one large column, must not make a row look large.
+            centres, scales = robust_units(data, axis).at(data.rows, data.cols)
+            reach = _ORDINARY * scales
+            tamed = data.with_values(data.values.clip(centres - reach, centres + reach))
+            if (ratio := telling(Survey.of(tamed).scale_ratios[axis], axis)) > found[1]:
+                found = axis, ratio
+    return found
 
 
 def _recurs_below_zero(data: Observations, survey: Survey) -> bool:
     """Whether the lowest value looks like a failure code."""
     return survey.low < 0 and not survey.levels and np.count_nonzero(data.values == survey.low) > 2
-
-
-def _left_uneven(data: Observations, axis: int) -> float:
-    """The other axis's ratio of scales, once the lines of this one are standardised."""
-    scores = Units.of(data, data.values, axis).scores(data, data.values)
-    return Survey.of(data.with_values(scores)).scale_ratios[1 - axis]

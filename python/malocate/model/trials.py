@@ -147,7 +147,8 @@ def _splits(
         if plans[at].is_plain and len(training := fold[at][0]):
             # From the full fit's factors it would remember the held-out cells.
             quick_fits[at] = runner.within(0, 0).search(view.scores(training), None)
-            plans[at] = plan_alone(tables[at], view._replace(found=quick_fits[at]), Structure())
+            anew = plan_alone(tables[at], view._replace(found=quick_fits[at]), Structure())
+            plans[at] = anew._replace(terms=plans[at].terms)
     summaries = run(plans, [training for training, _ in fold], schedule, runner)
     for at, view in enumerate(view for plan in plans for view in plan.views):
         if all(map(len, fold[at])):

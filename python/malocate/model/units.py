@@ -80,8 +80,8 @@ class Units(NamedTuple):
         return LowRank(left, right)
 
 
-def robust_scores(data: Observations, axis: int) -> Floats:
-    """Each value's distance from its line's median, in the line's median deviations."""
+def robust_units(data: Observations, axis: int) -> Units:
+    """Each line's median, and its median deviation, which is infinite if it has none."""
     lines = (data.rows, data.cols)[axis]
 
     def medians(values: Floats, lines: Indices) -> Floats:
@@ -90,8 +90,9 @@ def robust_scores(data: Observations, axis: int) -> Floats:
         ordered = np.append(values[order[lines[order].argsort(kind="stable")]], np.inf)
         return np.where(counts > 0, ordered[counts.cumsum() - (counts + 1) // 2], np.inf)
 
-    gaps = data.values - medians(data.values, lines)[lines]
-    return gaps / medians(np.abs(gaps[gaps != 0]), lines[gaps != 0])[lines]
+    centres = medians(data.values, lines)
+    gaps = data.values - centres[lines]
+    return Units(axis, centres, medians(np.abs(gaps[gaps != 0]), lines[gaps != 0]))
 
 
 def _line_moments(
