@@ -259,3 +259,14 @@ def test_intervals_of_right_and_wrong_answers_stay_between_zero_and_one():
         means = run(table, 300, {"repeatable": repeatable}, goal="row_means", waves=2).row_means()
         assert 0 <= means.low.min() < 0.05
         assert 0.95 < means.high.max() <= 1
+
+
+@pytest.mark.filterwarnings("ignore:.*far from all the others")
+@pytest.mark.parametrize("code", [-999, 1.7e308])
+def test_a_wild_answer_widens_only_its_own_row(code):
+    table = 182 + additive((20, 12), np.random.default_rng(11))
+    typo = np.full(table.shape, np.nan)
+    typo[3, 0] = code
+    means = run(table, 150, goal="row_means", waves=2, data={"a": typo}).row_means()
+    np.testing.assert_allclose(means.estimate, table.mean(axis=1), atol=1.5)
+    assert np.flatnonzero(means.high - means.low > 4).tolist() == [3]

@@ -15,6 +15,7 @@ from .._types import Floats, Indices, Mask
 from ..confidence.blocks import Block, Folded, blocks
 from ..confidence.draws import Draws
 from ..confidence.lines import line_beliefs, posterior_for
+from ..model import Completion
 from . import winners
 from .availability import NO_CELLS, Availability, turns
 from .forecast import Curve, GoalCurve
@@ -45,6 +46,19 @@ def draws_of(sample: Sample, side: int, fitted: ArrayLike = ()) -> Draws:
     batches, cells = 2 * sample.record_ids - sample.audit, (sample.rows, sample.cols)
     values, is_fitted = sample.values.clip(-LARGEST, LARGEST), is_fitted & ~sample.withheld
     return Draws.of(sample.market, side, cells, values, sample.chances, batches, is_fitted)
+
+
+def wild_in(sample: Sample, fit: Completion) -> Mask:
+    """Marks the answers that the fit left out as far from all the others."""
+    marks = np.abs(sample.values) > LARGEST
+    if wild := fit.wild:
+        cells = sample.market.cells.number(wild.rows, wild.cols)
+        marks |= np.isin(sample.cells, cells) & np.isin(sample.values, wild.values)
+    return marks
+
+
+def blanked(sample: Sample, marks: Mask) -> Sample:
+    return replace(sample, values=np.where(marks, np.nan, sample.values)) if marks.any() else sample
 
 
 class Aim:
@@ -241,14 +255,8 @@ def _left(doubt: Floats, worth: Floats, unknown: Floats, cells: Floats) -> Float
 def _for_planning(sample: Sample, steering: Assessment | None) -> Sample:
     """Without the audit, and with blanks for answers that are withheld or look mistyped."""
     sample = sample[~sample.audit]
-    is_blank = sample.withheld
-    if steering and (wild := steering.completion.wild):
-        is_blank = is_blank | np.isin(
-            sample.cells, sample.market.cells.number(wild.rows, wild.cols)
-        )
-    if not is_blank.any():
-        return sample
-    return replace(sample, values=np.where(is_blank, np.nan, sample.values))
+    is_wild = steering is not None and wild_in(sample, steering.completion)
+    return blanked(sample, sample.withheld | is_wild)
 
 
 def _free(block: Block, asked: Draws, available: Availability) -> Mask:

@@ -24,10 +24,11 @@ def plot_history(history: Sequence[Step], answers: Sequence[Leaders] = ()) -> Fi
     """Error and bound against budget, beside where the samples went, below any answers."""
     figure = _figure(11, 8.5 if answers else 4)
     if answers:
-        above, below = figure.add_gridspec(2, 1)
-        for place, answer in zip(above.subgridspec(1, len(answers)), answers, strict=True):
-            _draw_leaders(figure.add_subplot(place), answer)
-        errors, spending = map(figure.add_subplot, below.subgridspec(1, 2))
+        grid = figure.add_gridspec(2, 1)
+        above, below = grid[0].subgridspec(1, len(answers)), grid[1].subgridspec(1, 2)
+        for k, answer in enumerate(answers):
+            _draw_leaders(figure.add_subplot(above[k]), answer)
+        errors, spending = figure.add_subplot(below[0]), figure.add_subplot(below[1])
     else:
         errors, spending = figure.subplots(1, 2)
     draw_history(errors, spending, history)

@@ -20,9 +20,10 @@ from .availability import unspendable
 from .display import as_html, as_text, leaders
 from .fitting import blank_completion
 from .forecast import Curve, fit_curve
-from .goals import draws_of
+from .goals import blanked, draws_of, wild_in
 from .sample import Sample
 from .state import Ledger, Record, State, Step
+from .suspects import LARGEST
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -80,8 +81,11 @@ class MarketResult:
 
     def _means(self, side: int) -> LineMeans:
         if side not in self._line_means:
-            draws = draws_of(Sample.of(self.market, self._records), side, self._fitted)
-            self._line_means[side] = line_means(posterior_for(self.completion, draws), draws)
+            sample = Sample.of(self.market, self._records)
+            is_wild = wild_in(sample, self.completion)
+            draws = draws_of(blanked(sample, is_wild), side, self._fitted)
+            means = line_means(posterior_for(self.completion, draws), draws)
+            self._line_means[side] = means.allowing_for(draws_of(sample[is_wild], side))
         return self._line_means[side]
 
 
@@ -152,7 +156,7 @@ def _market_result(ledger: Ledger, top: int | None) -> MarketResult:
     # The answers overstate it, as they favour uncertain cells and may hold typing errors.
     variance = shown.point.variance if shown else math.nan
     if math.isnan(variance) and len(observations):
-        variance = float(observations.values.var())
+        variance = float(observations.values.clip(-LARGEST, LARGEST).var())
     return MarketResult(
         ledger.market,
         shown.completion if shown else blank_completion(ledger.market),

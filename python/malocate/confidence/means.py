@@ -39,6 +39,11 @@ class LineMeans(NamedTuple):
 
         return stdtrit(self.freedom, (1 + confidence) / 2)
 
+    def allowing_for(self, wild: Draws) -> LineMeans:
+        """Widens the lines whose wild answers were left out, in case those are true after all."""
+        shifts = wild.totals(wild.values - self.estimate[wild.lines]) / wild.sizes.clip(1)
+        return self._replace(own_errors=np.hypot(self.own_errors, shifts / _CONTRADICTION))
+
     def intervals(self, confidence: float) -> Means:
         margins = self.reach(confidence) * np.hypot(self.own_errors, self.common_errors)
         ends = (np.clip(self.estimate + sign * margins, *self.limits) for sign in (-1, 1))

@@ -94,7 +94,7 @@ def row_beliefs(
     intercepts = population.intercepts
     spread = intercepts.var() + np.sum(population.loadings**2) / len(intercepts)
     spread += population.variances.mean()
-    population, rest = _learnable(population, np.bincount(data.rows).max(initial=0))
+    population, rest = _learnable(population, int(np.bincount(data.rows).max(initial=0)))
     kinds = _Kinds(*(x[: 1 if np.all(members) else None] for x in _kinds(population, spread)))
     own = np.ones(len(intercepts)), intercepts - intercepts.mean()
     extended = population._replace(loadings=np.column_stack([population.loadings, *own]))
