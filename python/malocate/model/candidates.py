@@ -50,8 +50,8 @@ def candidates_for(
         ]
 
     if len(tables) == 1:
-        if _is_picture(tables[0], plain[0], structure):
-            return Options([[plan_alone(tables[0], plain[0], structure, _PICTURE_RANK)]])
+        if view := _as_picture(tables[0], plain[0], structure, runner):
+            return Options([[plan_alone(tables[0], view, structure, _PICTURE_RANK)]])
         return Options(_with_field(tables[0], plain[0], alone(), structure, runner))
 
     nodes = [shared_nodes([x.axes[side] for x in tables]) for side in (0, 1)]
@@ -73,11 +73,13 @@ def candidates_for(
     return Options(joint + alone() if may_part and ratio > 1 and not are_settled else joint)
 
 
-def _is_picture(table: Table, plain: View, structure: Structure) -> bool:
-    """Whether a field alone is so much better that links and more components would add nothing."""
-    if not all(structure.ordered) or plain.units.axis is not None or len(table.data) < FEWEST_CELLS:
-        return False
-    return error_as_picture(table, plain) < _PICTURE_ERROR
+def _as_picture(table: Table, plain: View, structure: Structure, runner: Runner) -> View | None:
+    """If a field alone is so much better that links and more components would add nothing."""
+    is_possible = structure.is_smooth and all(structure.ordered) and len(table.data) >= FEWEST_CELLS
+    if not is_possible or structure.needs_own_units(table):
+        return None
+    view = plain if plain.units.axis is None else common_view(table, None, runner)
+    return view if error_as_picture(table, view) < _PICTURE_ERROR else None
 
 
 def _with_field(

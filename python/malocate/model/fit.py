@@ -75,7 +75,7 @@ def fit_group(
             _finished(x, view, replace(normal_posterior(x, view), has_borrowed=has_borrowed))
             for x, view in zip(tables, quick, strict=True)
         ]
-    if any(len(term.links) for term in candidates[0][0].terms):
+    if len(tables) > 1 and any(len(term.links) for term in candidates[0][0].terms):
         structure = structure._replace(is_smooth=True)
     schedules = SCHEDULES["steering" if is_fast else method]
     trial = select(tables, candidates, structure, schedules, runner.within(0.15, 0.4))

@@ -21,6 +21,8 @@ from .view import View
 _DEVIATIONS, _HINT = 3.0, 2.0
 #: A weaker correlation between neighbours is of no use, however certain it is.
 _LEAST_CORRELATION = 0.1
+#: Components whose neighbours agree less than this are no reason to expect a field.
+_SMOOTH_CORRELATION = 0.3
 #: Enough to tell that correlation from none with ease.
 _MOST_CELLS = 30_000
 #: Residuals are summed into this many columns, to be set against features.
@@ -37,7 +39,7 @@ class Structure(NamedTuple):
     is_smooth: bool = False
 
     def __bool__(self) -> bool:
-        return self.is_smooth or any(self.described)
+        return any((self.is_smooth, *self.ordered, *self.described))
 
     def needs_own_units(self, table: Table) -> bool:
         """Many lines in order are times or places, not variables, however their scales differ."""
@@ -53,7 +55,7 @@ def find_structure(
     seen = [(tables[at], view) for at, view in views.items()]
     in_rows, in_cols, in_both = _residual_scores(seen)
     hint = _DEVIATIONS if are_settled else _HINT
-    ordered, described = [], []
+    ordered, described, is_smooth = [], [], _is_sign(*in_both, hint)
     for side, in_residuals in enumerate((in_rows, in_cols)):
         axes = [table.axes[side] for table in tables]
         fits = [(table.axes[side], *_factors(view.found.mean, side)) for table, view in seen]
@@ -68,9 +70,12 @@ def find_structure(
         least = hint if is_given else _DEVIATIONS
         is_shown = _is_sign(*in_residuals, least) or _is_sign(in_factors[0], in_factors[1], least)
         ordered.append(is_shown or (is_given and is_trusted))
+        is_evident = (
+            is_given or in_factors[0] > _SMOOTH_CORRELATION or _is_sign(*in_residuals, _HINT)
+        )
+        is_smooth |= bool(ordered[-1] and is_evident)
         scores = [_feature_score(*pair, side) for pair in seen if pair[0].axes[side].spectrum]
         described.append(any(spectra) and bool(is_trusted or not scores or np.mean(scores) > hint))
-    is_smooth = any(ordered) or _is_sign(*in_both, hint)
     return Structure((ordered[0], ordered[1]), (described[0], described[1]), is_smooth)
 
 
