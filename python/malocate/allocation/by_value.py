@@ -28,7 +28,7 @@ _SHORTLIST = 6
 _ROUND_PARTS, _MOST_ROUNDS = 3, 8
 # So many draws even themselves out, with fewer steps and rounds, and show the scale of all chances.
 _MANY = 30_000
-# Draws that are denser than this need no spreading over neighbours.
+# Draws that are denser than this, of cells that are alike, need only even out the lines.
 _DENSE = 1 / 16
 # Lines whose noise variances deviate by this share of their mean count as alike.
 _EVEN = 0.3
@@ -55,11 +55,13 @@ def by_value(
 ) -> tuple[Indices, Floats]:
     """Takes up to `count` cells. Without a fit, all are worth the same, and are spread evenly."""
     market = available.market
-    if not market.limited and _are_alike(fit, market.repeatable, count / market.cells.count):
+    is_even = fit is not None and market.repeatable and _is_even(fit)
+    is_dense = count > _DENSE * market.cells.count
+    if not market.limited and is_dense and (fit is None or is_even):
         return blind(True, available, past, count, rng)
     cells, chances = NO_CELLS, np.empty(0)
     while missing := count - len(cells):
-        most = max(_CANDIDATES_PER_CELL * missing, _FEWEST_CANDIDATES if fit else 0)
+        most = max(_CANDIDATES_PER_CELL * missing, _FEWEST_CANDIDATES if fit and not is_even else 0)
         asked = np.concatenate([past.cells, cells])
         besides = NO_CELLS if market.repeatable and fit else distinct(asked)
         candidates = available.candidates(most, besides, rng)
@@ -105,12 +107,11 @@ def blind(
     return cells, np.full(len(cells), chance)
 
 
-def _are_alike(fit: Completion | None, repeatable: bool, density: float) -> bool:
-    """Whether cells differ only by the draws of their lines, so that evening those out is best."""
-    if fit is None or (posterior := fit.posterior) is None:
-        return density > _DENSE
-    is_even = all(noises.std() <= _EVEN * noises.mean() for noises in posterior.noises)
-    return repeatable and is_even and posterior.is_linear and not posterior.has_borrowed
+def _is_even(fit: Completion) -> bool:
+    """Whether cells differ only by how well their lines are known."""
+    if (posterior := fit.posterior) is None or posterior.has_borrowed or not posterior.is_linear:
+        return False
+    return all(noises.std() <= _EVEN * noises.mean() for noises in posterior.noises)
 
 
 def _visits(asked: Indices, cells: Indices) -> Indices:
