@@ -115,5 +115,5 @@ def _deviations(
 
     # Only the cells that were not observed are drawn, and they are the more doubtful.
     is_drawn = np.isin(np.arange(mean.size), cell_keys(data, False), invert=True)
-    square = sum(x**2 @ is_drawn for x in scores()) / max(count * is_drawn.sum(), 1)
+    square = sum(float(x**2 @ is_drawn) for x in scores()) / (count * int(is_drawn.sum()) or 1)
     yield from (x / np.sqrt(square or 1) for x in scores())

@@ -109,4 +109,5 @@ def _unevenness(data: Observations, survey: Survey) -> tuple[int, float]:
 
 def _recurs_below_zero(data: Observations, survey: Survey) -> bool:
     """Whether the lowest value looks like a failure code."""
-    return survey.low < 0 and not survey.levels and np.count_nonzero(data.values == survey.low) > 2
+    is_possible = survey.low < 0 and not survey.levels
+    return is_possible and int(np.count_nonzero(data.values == survey.low)) > 2
