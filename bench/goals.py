@@ -177,12 +177,13 @@ def questionnaire(options: argparse.Namespace, people: int = 600, items: int = 1
         table, terms = rng.permutation(answers)[:people], {"row_limit": items, "one_visit": True}
         result = run({"a": table}, people * items, seed, terms, goal="col_means", waves=4)
         (estimate, low, high), truth = result["a"].col_means(), table.mean(axis=0)
-        plain = sample_means(table.T, round(people * items / table.shape[1]), rng)[0]
+        seen = result["a"].observations
+        plain = np.bincount(seen.cols, seen.values) / np.bincount(seen.cols)
         parts = (estimate - truth) ** 2, (plain - truth) ** 2, (low <= truth) & (truth <= high)
         figures.append([x.mean() for x in parts])
     ours, plain, covered = np.mean(figures, axis=0)
     print_row('`goal="col_means"`', f"{ours**0.5:.3f}", f"{covered:.1%}")
-    print_row("plain means of as many random answers", f"{plain**0.5:.3f}", "")
+    print_row("plain means of the same answers", f"{plain**0.5:.3f}", "")
 
 
 def latency_of_ask(options: argparse.Namespace, known: int = 300, questions: int = 1000) -> None:
