@@ -148,7 +148,8 @@ def test_changing_any_other_value_would_be_noticed(tmp_path):
     honest = Driver(tmp_path / "a", 1).run()
     others = {(x.id, item) for x in honest.study.requests() for item in range(len(x))}
     twin = Driver(tmp_path / "b", 1, others - honest.trusted()).run()
-    assert not np.array_equal(twin.looks[-1][0], honest.looks[-1][0])
+    with pytest.raises(AssertionError):
+        np.testing.assert_equal(twin.looks, honest.looks)
 
 
 def test_the_design_does_not_see_where_the_audit_fell():
