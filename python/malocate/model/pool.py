@@ -104,4 +104,4 @@ def _is_like(table: Table, lead: Table, axis: int | None) -> bool:
     some = lead.data.values[:: 1 + len(lead.data) // 1024]
     ratio = values.std() / (some.std() or 1) if tells else 1
     is_near = abs(values.mean() - some.mean()) <= _CENTRE_GAP * some.std() * max(ratio, 1)
-    return is_near and 1 / _SCALE_RATIO < ratio < _SCALE_RATIO
+    return bool(is_near and 1 / _SCALE_RATIO < ratio < _SCALE_RATIO)

@@ -81,8 +81,8 @@ def find_structure(
 
 def shows_order(axis: Axis, lines: Indices, fit: LowRank, side: int) -> bool:
     """In a fit of several markets, of which these `lines` are those of the `axis`."""
-    own = fit._replace(**{fit._fields[side]: fit[side][lines]})
-    return _is_sign(*_neighbour_score(axis, *_factors(own, side)), _HINT)
+    own = LowRank(fit.factors[side][lines], fit.factors[1 - side])
+    return _is_sign(*_neighbour_score(axis, *_factors(own, 0)), _HINT)
 
 
 def has_empty_lines(table: Table, side: int) -> bool:
