@@ -93,7 +93,8 @@ def _unevenness(data: Observations, survey: Survey) -> tuple[int, float]:
         # Counts vary as the root of their size.
         ratio = ratio**0.5 if survey.are_whole and survey.low == 0 else ratio
         cases = shape[1 - axis] / shape[axis]
-        return ratio if cases >= _CASES_PER_VARIABLE or (cases >= 1 and ratio > _UNLIKE) else 1.0
+        is_unlike = axis == 1 and cases > 1 and ratio > _UNLIKE
+        return ratio if cases >= _CASES_PER_VARIABLE or is_unlike else 1.0
 
     # Variables are usually the columns, and never far outnumber the cases.
     for axis in (1,) if shape[0] >= _CASES_PER_VARIABLE * shape[1] else (1, 0):
