@@ -90,7 +90,8 @@ class Sample:
             return self
         blanks, ids = np.full(len(cells), np.nan), np.full(len(cells), np.iinfo(np.int64).max)
         added = *self.market.cells.locate(cells), blanks, purposes, ids, blanks
-        return Sample(self.market, *map(np.concatenate, zip(self._columns, added, strict=True)))
+        columns: list[Any] = [np.append(*pair) for pair in zip(self._columns, added, strict=True)]
+        return Sample(self.market, *columns)
 
     @property
     def _columns(self) -> tuple[NDArray[Any], ...]:
