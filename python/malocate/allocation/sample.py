@@ -89,9 +89,8 @@ class Sample:
         if not len(cells):
             return self
         blanks, ids = np.full(len(cells), np.nan), np.full(len(cells), np.iinfo(np.int64).max)
-        added = *self.market.cells.locate(cells), blanks, purposes, ids, blanks
-        columns: list[Any] = [np.append(*pair) for pair in zip(self._columns, added, strict=True)]
-        return Sample(self.market, *columns)
+        added: tuple[Any, ...] = *self.market.cells.locate(cells), blanks, purposes, ids, blanks
+        return Sample(self.market, *map(np.concatenate, zip(self._columns, added, strict=True)))
 
     @property
     def _columns(self) -> tuple[NDArray[Any], ...]:
