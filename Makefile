@@ -30,8 +30,10 @@ compile = $(CMAKE) -S . -B build/$(1) -G Ninja --log-level=WARNING \
 each_variant = variants=$$("$(BIN)/python" -c 'from malocate._native import available; print(*available)') \
   && for variant in $$variants; do $(1)_$$variant $(2) || exit; done
 
-.PHONY: build demo test quick-test core-test lint format microbench sanitize wheel clean
+.PHONY: tools build demo test quick-test core-test lint format microbench sanitize wheel clean
 .NOTPARALLEL:
+
+tools: $(VENV)/group-build $(VENV)/group-lint $(VENV)/extra-test
 
 # Every Python shares one build folder, so a second one recompiles only the bindings.
 build: $(VENV)/group-build $(VENV)/package

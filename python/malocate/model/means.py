@@ -12,7 +12,7 @@ from .replicates import OwnCells
 
 #: Where there are more cells than the first, a line's mean is corrected from evenly spaced ones,
 #: though never from fewer than the second.
-_MOST_CELLS, _FEWEST_PARTNERS = 10_000_000, 64
+_MOST_CELLS, _FEWEST_PARTNERS = 10_000_000, 128
 
 
 class Means(NamedTuple):
