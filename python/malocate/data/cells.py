@@ -84,6 +84,10 @@ def positions_in(ordered: Indices, wanted: Indices) -> Indices:
 
 
 def distinct(cells: Indices) -> Indices:
-    """np.unique by sorting, which is many times faster on integers than its hashing."""
+    """np.unique by marking or sorting, which are many times faster on integers than its hashing."""
+    if len(cells) and (size := int(cells.max()) + 1) <= cells.nbytes:
+        marks = np.zeros(size, dtype=bool)
+        marks[cells] = True
+        return np.flatnonzero(marks)
     ordered = np.sort(cells)
     return ordered[np.append(True, ordered[1:] != ordered[:-1])] if len(ordered) else ordered

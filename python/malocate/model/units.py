@@ -31,7 +31,8 @@ class Units(NamedTuple):
     def of(cls, data: Observations, values: Floats, axis: int | None) -> Units:
         if axis is None:
             centre = values.mean()
-            scale = math.sqrt((gaps := values - centre) @ gaps / len(values))
+            # Not by BLAS, whose threads would go on spinning while the core needs the processors.
+            scale = math.sqrt(np.einsum("i,i", gaps := values - centre, gaps) / len(values))
             is_constant = scale <= _ROUNDING * abs(centre)
             return cls(
                 None, np.array([centre]), np.array([abs(centre) or 1.0 if is_constant else scale])
