@@ -1,6 +1,6 @@
 """Whole tables drawn from the posterior, for multiple imputation."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -8,7 +8,7 @@ import numpy as np
 from .._types import Floats
 from ..data.axis import Axis
 from ..data.observations import Observations
-from .likelihood import with_link
+from .likelihood import Likelihood, with_link
 from .low_rank import LowRank
 from .plans import plan_alone
 from .posterior import Posterior
@@ -25,6 +25,8 @@ from .view import View, standard_scores
 _WARM_UP, _SPACING = 60, 20
 #: What a variable needs to pin a component down without a prior.
 _ANSWERS_PER_COMPONENT = 10
+#: With fewer answers, a column's own shares are rougher than the model's.
+_ANSWERS_FOR_CUTS = 100
 
 
 def draw_tables(
@@ -52,8 +54,33 @@ def draw_tables(
             replace(posterior, likelihood=likelihood, units=units), data, count, runner
         )
         latents = (random.normal(mean, deviation).ravel() for mean, deviation in signals)
+        if likelihood.link == "probit":
+            drawn = list(latents)
+            likelihood, latents = _with_matching_cuts(likelihood, data, drawn), (x for x in drawn)
     for latent in latents:
         yield likelihood.value(latent, stored_cols).reshape(data.shape)
+
+
+def _with_matching_cuts(
+    likelihood: Likelihood, data: Observations, latents: Sequence[Floats]
+) -> Likelihood:
+    """Moves each column's cuts until the draws at its observed cells have the observed shares.
+
+    The fit's cuts take the latent values for normal, and the gap would bias a skewed item's mean.
+    """
+    cuts = np.broadcast_to(likelihood.cuts, (data.shape[1], len(likelihood.levels) - 1)).copy()
+    order, counts = data.cols.argsort(), np.bincount(data.cols, minlength=data.shape[1])
+    cells, levels = (
+        cell_keys(data, False)[order],
+        likelihood.levels.searchsorted(data.values[order]),
+    )
+    for col, end in enumerate(counts.cumsum()):
+        if counts[col] >= _ANSWERS_FOR_CUTS:
+            own = slice(end - counts[col], end)
+            below = np.bincount(levels[own], minlength=cuts.shape[1]).cumsum()[: cuts.shape[1]]
+            shares = (below + 0.5) / (counts[col] + 1)
+            cuts[col] = np.quantile([latent[cells[own]] for latent in latents], shares)
+    return replace(likelihood, cuts=cuts)
 
 
 def draw_signals(
